@@ -1,0 +1,103 @@
+"""Factorisations and conjugate gradients that survive singular and badly scaled matrices."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxml.core.packing import select
+
+Operator = Callable[[Array], Array]
+
+
+def eps(array: Any) -> float:
+    return float(jnp.finfo(array.dtype).eps)
+
+
+def noise(shape: tuple[int, ...], dtype: Any, salt: Any = 0) -> Array:
+    """Repeatable pseudo-random numbers in [-1, 1). Far quicker to compile than `jax.random`."""
+    bits = jnp.arange(np.prod(shape), dtype=jnp.uint32) + jnp.uint32(salt + 1) * np.uint32(7654321)
+    for multiplier in (0x9E3779B1, 0x85EBCA6B):
+        bits = bits * np.uint32(multiplier)
+        bits = bits ^ (bits >> 15)
+    return ((bits >> 8).astype(dtype) / 2**23 - 1).reshape(shape)
+
+
+def gram(rows: Array, weight: Array) -> Array:
+    """rowsᵀ · diag(weight) · rows. XLA ignores the symmetry, so large ones go strip by strip."""
+    size = rows.shape[1]
+    weighted = rows * weight[:, None]
+    if size < 512:
+        return weighted.T @ rows
+    strips = [
+        jnp.pad(weighted[:, start:stop].T @ rows[:, :stop], ((0, 0), (0, size - stop)))
+        for start, stop in pairwise([0, size // 2, size])
+    ]
+    lower = jnp.tril(jnp.concatenate(strips))
+    return lower + jnp.tril(lower, -1).T
+
+
+def equilibrate(matrix: Array) -> tuple[Array, Array]:
+    """The matrix scaled to a unit diagonal, which removes the units, and the scale of each row."""
+    diagonal = jnp.abs(jnp.diagonal(matrix))
+    scale = lax.rsqrt(jnp.where(diagonal > jnp.finfo(matrix.dtype).tiny, diagonal, 1))
+    return matrix * scale[:, None] * scale, scale
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor, or NaN where the matrix is not positive definite."""
+    return lax.linalg.cholesky(matrix, symmetrize_input=False)
+
+
+def inverse_root(matrix: Array) -> Array:
+    """R with RᵀR near the matrix's inverse, damped just enough to be positive definite."""
+    scaled, scale = equilibrate(jnp.nan_to_num(matrix))
+    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
+    _, factor = lax.while_loop(
+        lambda tried: jnp.isnan(tried[1][-1, -1]) & jnp.isfinite(tried[0]),
+        lambda tried: (30 * tried[0], cholesky(scaled + tried[0] * identity)),
+        (jnp.asarray(30 * eps(matrix), matrix.dtype), jnp.full_like(matrix, jnp.nan)),
+    )
+    return lax.linalg.triangular_solve(factor, jnp.diag(scale), left_side=True, lower=True)
+
+
+class Iterate(NamedTuple):
+    """Where conjugate gradients stand on A·solution = target."""
+
+    solution: Array
+    residual: Array
+    direction: Array
+    energy: Array  # residual · M⁻¹ · residual
+    curvature: Array  # the last direction's, per unit of that energy
+    steps: Array
+
+
+def conjugate_gradients(
+    multiply: Operator, precondition: Operator, target: Array, reduction: Any, limit: Any
+) -> tuple[Iterate, Array]:
+    """Iterate until the residual's energy falls by `reduction`, and say whether it did.
+
+    A direction without positive curvature ends the iteration, and is left in the result.
+    """
+    first = precondition(target)
+    initial = target @ first
+
+    def unfinished(at: Iterate) -> Array:
+        return (at.energy > reduction * initial) & (at.curvature > 0) & (at.steps < limit)
+
+    def improve(at: Iterate) -> Iterate:
+        product = multiply(at.direction)
+        curvature = at.direction @ product / at.energy
+        residual = at.residual - product / curvature
+        preconditioned = precondition(residual)
+        energy = residual @ preconditioned
+        direction = preconditioned + energy / at.energy * at.direction
+        moved = (at.solution + at.direction / curvature, residual, direction, energy)
+        return Iterate(*select(curvature > 0, moved, at[:4]), curvature, at.steps + 1)
+
+    start = Iterate(jnp.zeros_like(target), target, first, initial, jnp.ones_like(initial), 0)
+    end = lax.while_loop(unfinished, improve, start)
+    return end, end.energy <= reduction * initial

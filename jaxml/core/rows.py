@@ -1,0 +1,130 @@
+"""The one piece of code that passes over the data, in blocks of bounded size."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml.core.borrowed import Borrowed, to_device
+from jaxml.core.pytree import PyTree, pytree, static
+
+
+class Batch(NamedTuple):
+    x: PyTree
+    y: PyTree
+    weight: Array
+
+
+def block_size(count: int, row_bytes: int, params_bytes: int = 0) -> int:
+    """Rows per block: few enough to stay in a CPU's cache between the forward and the backward
+    product, yet enough to outweigh the adding up of their gradients."""
+    budget = max(2**22 if jax.default_backend() == "cpu" else 2**29, 4 * params_bytes)
+    blocks = -(-count // max(budget // row_bytes, 1))
+    return -(-count // blocks)
+
+
+@pytree
+class Rows:
+    """Examples: pytrees whose leaves share a first axis. Without `y` the target is `x`."""
+
+    x: PyTree
+    y: PyTree
+    weight: Any
+    stand_in: PyTree  # (x, y) of a row that counts, where there are weights
+    count: int = static()
+    block: int = static()
+
+    @classmethod
+    def of(cls, x: PyTree, y: PyTree, weight: Any, block: int) -> "Rows":
+        stand_in = None
+        if weight is not None:
+            heaviest = weight.argmax()
+            stand_in = jax.tree.map(lambda leaf: leaf[heaviest], (x, y))
+        return cls(x, y, weight, stand_in, len(jax.tree.leaves(x)[0]), block)
+
+    @property
+    def total_weight(self) -> Any:
+        return self.count if self.weight is None else jnp.sum(self.weight)
+
+    def on_device(self) -> "Rows":
+        """NumPy rows, moved once for many passes."""
+        x, y = jax.tree.map(lambda leaf: to_device(leaf, self.block), (self.x, self.y))
+        return replace(self, x=x, y=y, weight=jax.device_put(self.weight))
+
+    def take(self, index: Array) -> Batch:
+        return self._batch(lambda leaf: _take(leaf, index), len(index))
+
+    def sum(self, function: Callable[[Batch], PyTree], start: PyTree) -> PyTree:
+        """`start` plus `function` of every block. The function must apply the weights."""
+        return self.fold(lambda batch: (function(batch), None), start)[0]
+
+    def map(self, function: Callable[[Batch], PyTree]) -> PyTree:
+        """The rows that `function` gives for every block, joined."""
+        return self.fold(lambda batch: (None, function(batch)), None)[1]
+
+    def fold(
+        self, function: Callable[[Batch], tuple[PyTree, PyTree]], start: PyTree
+    ) -> tuple[PyTree, PyTree]:
+        """`sum` and `map` in one pass."""
+        if self.block >= self.count:
+            part, per_row = function(self._batch(lambda leaf: leaf, self.count))
+            return jax.tree.map(jnp.add, start, part), per_row
+
+        def visit(carry: tuple[PyTree, PyTree], first: Array) -> tuple[PyTree, PyTree]:
+            total, lost = carry
+            part, per_row = function(self._block(first))
+            part = jax.tree.map(lambda a, b: a + b if a.ndim == 0 else a, part, lost)
+            updated = jax.tree.map(jnp.add, total, part)
+            return (updated, jax.tree.map(_lost_digits, total, part, updated)), per_row
+
+        lost = jax.tree.map(lambda leaf: jnp.zeros((), leaf.dtype), start)
+        (total, _), stacked = lax.scan(visit, (start, lost), jnp.arange(0, self.count, self.block))
+        return total, jax.tree.map(self._join, stacked)
+
+    def _block(self, first: Array) -> Batch:
+        # The last block reaches back over rows already seen, which then count for nothing.
+        start = jnp.minimum(first, self.count - self.block)
+        batch = self._batch(lambda leaf: _slice(leaf, start, self.block), self.block)
+        is_new = start + jnp.arange(self.block) >= first
+        return batch._replace(weight=jnp.where(is_new, batch.weight, 0))
+
+    def _join(self, blocks: Array) -> Array:
+        seen = -self.count % self.block
+        return jnp.concatenate([blocks[:-1].reshape(-1, *blocks.shape[2:]), blocks[-1, seen:]])
+
+    def _batch(self, read: Callable[[Any], Array], size: int) -> Batch:
+        x, y = _map_columns(read, (self.x, self.y))
+        if self.weight is None:
+            return Batch(x, x if y is None else y, jnp.ones(size, bool))
+        weight = read(self.weight)
+        # A row of weight 0 may overflow, and 0 * inf is NaN: a row that counts stands in for it.
+        x, y = jax.tree.map(
+            lambda own, other: jax.vmap(jnp.where, (0, 0, None))(weight != 0, own, other),
+            (x, y),
+            self.stand_in,
+        )
+        return Batch(x, x if y is None else y, weight)
+
+
+def _map_columns(function: Callable[[Any], Array], tree: PyTree) -> PyTree:
+    return jax.tree.map(function, tree, is_leaf=lambda node: isinstance(node, Borrowed))
+
+
+def _slice(column: Array | Borrowed, start: Array, size: int) -> Array:
+    if isinstance(column, Borrowed):
+        return column.block(start)
+    return lax.dynamic_slice_in_dim(column, start, size)
+
+
+def _take(column: Array | Borrowed, index: Array) -> Array:
+    return column.take(index) if isinstance(column, Borrowed) else jnp.asarray(column)[index]
+
+
+def _lost_digits(total: Array, part: Array, updated: Array) -> Array:
+    """Kahan's compensation, for scalars: it keeps J accurate in float32 over many blocks."""
+    if total.ndim:
+        return jnp.zeros((), total.dtype)
+    return jnp.where(jnp.isfinite(updated), part - (updated - total), 0)

@@ -1,0 +1,98 @@
+"""`jaxml.fit`: the way to solve for a person with data."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxml.core.pytree import PyTree
+from jaxml.fitting.bursts import Bursts
+from jaxml.fitting.progress import progress_bar
+from jaxml.fitting.result import Fit
+from jaxml.fitting.task import Task, precision
+from jaxml.objective import Objective
+from jaxml.solvers.choice import choose
+from jaxml.solvers.driver import Job
+from jaxml.solvers.rule import Rule
+from jaxml.solvers.state import Solver, takes_minibatches
+from jaxml.solvers.status import Status
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit ended without reaching its optimum."""
+
+
+def fit(
+    J: Objective,
+    X: Any,
+    y: Any = None,
+    *,
+    init: PyTree = None,
+    solver: Solver | None = None,
+    sample_weight: Any = None,
+    tol: float | None = None,
+    max_steps: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Find the parameters that minimise J on these data, in the precision of X.
+
+    Args:
+        X, y: Arrays, lists, data frames, or pytrees of them, with a row per example.
+        init: The starting parameters. Built-in models make their own.
+        solver: By default, the best for the problem.
+        sample_weight: How many times each row counts.
+        tol: The relative gap that `CONVERGED` promises. By default it is 1e-6, and small problems
+            go on to working precision.
+        max_steps: By default 1000. With minibatches a step is an epoch, and the default is 20.
+        progress: Whether to show a bar. By default, on long fits at a terminal or in a notebook.
+
+    >>> from jaxml import losses, models
+    >>> line = fit(Objective(models.Linear(), losses.Squared()), [[0], [1], [2]], [1, 3, 5])
+    >>> line.converged, line.predict([[10]]).round(9)
+    (True, array([21.]))
+    """
+    task = Task.of(J, X, y, sample_weight, init)
+    with precision(task.init.dtype):
+        solver = choose(task.problem, solver)
+        rule = Rule.of(task.problem, solver, tol, max_steps)
+        bursts = Bursts(Job(task.problem, solver, rule), task.init)
+        _finish(bursts, progress, rule.max_steps if takes_minibatches(solver) else None)
+        result = make_fit(task, bursts)
+    ran_its_epochs = takes_minibatches(solver) and result.status == Status.MAX_STEPS
+    if not (result.converged or ran_its_epochs):
+        message = f"{result.status} after {result.steps} steps. {result.status.message}"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def _finish(bursts: Bursts, progress: bool | None, total: int | None) -> None:
+    bursts.proceed()  # most small fits end here, before a bar is worth its cost
+    bar = progress_bar(progress, total) if bursts.is_running or progress else None
+    try:
+        while bursts.is_running:
+            if bar is not None:
+                bar.set_postfix_str(f"J={bursts.value:.7g}", refresh=False)
+                bar.update(bursts.steps - bar.n)
+            bursts.proceed()
+    finally:
+        if bar is not None:
+            bar.close()
+
+
+def make_fit(task: Task, bursts: Bursts) -> Fit:
+    """The result of a run. One that was cut short counts as out of steps."""
+    history = bursts.log[:, 0].copy()
+    history[-1] = bursts.value
+    return Fit(
+        params=task.problem.unpack(np.array(bursts.run.state.point.params)),
+        value=float(history[-1]),
+        status=Status.MAX_STEPS if bursts.is_running else Status(bursts.code),
+        steps=bursts.steps,
+        gap=float(bursts.run.gap),
+        history=history,
+        classes=task.classes,
+        objective=task.problem.objective,
+        solver=bursts.job.solver,
+        columns=task.columns,
+        _structure=task.problem.structure,
+    )

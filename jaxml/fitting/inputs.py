@@ -1,0 +1,159 @@
+"""Data as users hold them, made into checked NumPy arrays of one precision."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import narwhals as nw
+import numpy as np
+
+from jaxml.core.pytree import PyTree
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def map_arrays(function: Callable[[str, Any], Any], name: str, tree: PyTree) -> PyTree:
+    """Apply `function(name, leaf)`. Lists are arrays, and so is a tuple of plain numbers or labels."""
+    if isinstance(tree, np.ndarray):
+        return function(name, tree)
+    return jax.tree.map_with_path(
+        lambda path, leaf: function(name + jax.tree_util.keystr(path), leaf),
+        tree,
+        is_leaf=lambda node: isinstance(node, list) or _is_plain(node),
+    )
+
+
+def _is_plain(node: Any) -> bool:
+    return type(node) in (list, tuple) and all(np.isscalar(item) for item in node)
+
+
+def column_names(X: Any) -> tuple[Any, ...] | None:
+    """The columns of a data frame, or None for anything else."""
+    if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
+        return None
+    return tuple(nw.from_native(X, eager_only=True).columns)
+
+
+def read_inputs(
+    X: Any, dtype: np.dtype | None = None, columns: tuple[Any, ...] | None = None
+) -> tuple[PyTree, np.dtype]:
+    """X and the precision to work in. A data frame is matched to `columns` by name.
+
+    Integers within a pytree stay integers, since a model may index with them.
+    """
+    if columns is not None and (names := column_names(X)) is not None:
+        if missing := [name for name in columns if name not in names]:
+            raise ValueError(f"X lacks the columns {missing}, which the fit used")
+        X = nw.from_native(X, eager_only=True)[:, [names.index(name) for name in columns]]
+    X = map_arrays(as_numbers, "X", X)
+    if isinstance(X, np.ndarray):
+        dtype = dtype or _precision([X.dtype])
+        return as_finite("X", X, dtype), dtype
+    kinds = [leaf.dtype for leaf in jax.tree.leaves(X)]
+    dtype = dtype or _precision([kind for kind in kinds if kind.kind == "f"] or kinds)
+    return read_tree("X", X, dtype), dtype
+
+
+def read_tree(name: str, tree: PyTree, dtype: np.dtype) -> PyTree:
+    """A pytree of data whose floats take `dtype`, and whose other leaves keep their kind."""
+
+    def read(name: str, leaf: Any) -> np.ndarray:
+        array = as_numbers(name, leaf)
+        if array.dtype.kind == "f":
+            return as_finite(name, array, dtype)
+        if array.dtype.kind == "b":
+            return array
+        # Narrow integers would wrap around in a user's arithmetic.
+        integers = array.astype(f"i{dtype.itemsize}", copy=False)
+        if integers is not array and (integers != array).any():
+            raise ValueError(f"{name} holds integers too large for {integers.dtype}: use floats")
+        return integers
+
+    return map_arrays(read, name, tree)
+
+
+def read_weights(sample_weight: Any, dtype: np.dtype) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weight = as_finite("sample_weight", as_numbers("sample_weight", sample_weight), dtype)
+    require("sample_weight", weight, weight >= 0, "weights cannot be negative")
+    if not weight.any():
+        raise ValueError("sample_weight is zero for every row")
+    return weight
+
+
+def read_params(init: PyTree, dtype: np.dtype) -> PyTree:
+    leaves, treedef = jax.tree.flatten_with_path(
+        init, is_leaf=lambda node: isinstance(node, list) and _is_nested_numbers(node)
+    )
+    arrays = []
+    for path, leaf in leaves:
+        name = "init" + jax.tree_util.keystr(path)
+        arrays.append(as_finite(name, as_numbers(name, leaf), dtype))
+    if not sum(array.size for array in arrays):
+        raise ValueError("init holds no parameters")
+    return treedef.unflatten(arrays)
+
+
+def _is_nested_numbers(node: Any) -> bool:
+    return np.isscalar(node) or (isinstance(node, list) and all(map(_is_nested_numbers, node)))
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    if type(value) is np.ndarray:
+        return value
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is a sparse matrix: pass {name}.toarray()")
+    if np.ma.is_masked(value):
+        require(name, value, ~value.mask, "masked values cannot be fitted")
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a regular array: {error}") from None
+
+
+def as_numbers(name: str, value: Any) -> np.ndarray:
+    array = _from_frame(name, value) if column_names(value) is not None else as_array(name, value)
+    if array.dtype.kind in "biuf":
+        return array
+    if array.dtype.kind in "OV":  # Python numbers, or bfloat16
+        try:
+            return array.astype(_SINGLE if array.itemsize == 2 else _DOUBLE)
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"{name} must hold real numbers, none missing: {error}") from None
+    raise TypeError(f"{name} must hold real numbers, not {array.dtype} such as {array.flat[:1]}")
+
+
+def _from_frame(name: str, value: Any) -> np.ndarray:
+    frame = nw.from_native(value, eager_only=True)
+    columns = [as_numbers(f"{name}'s column {c.name!r}", c.to_numpy()) for c in frame.iter_columns()]
+    if not columns:
+        raise ValueError(f"{name} has no columns")
+    dtype = _precision([column.dtype for column in columns])
+    for title, column in zip(frame.columns, columns, strict=True):
+        as_finite(f"{name}'s column {title!r}", column, dtype)
+    return np.stack(columns, axis=1, dtype=dtype)
+
+
+def _precision(kinds: list[np.dtype]) -> np.dtype:
+    is_narrow = all(kind.itemsize <= (4 if kind.kind == "f" else 1) for kind in kinds)
+    return _SINGLE if is_narrow else _DOUBLE
+
+
+def as_finite(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        floats = np.asarray(array, dtype, order="C")
+        # The sum of squares finds NaN at the speed of BLAS, and with no mask as large as the array.
+        if not np.isfinite(np.vdot(floats, floats)):
+            require(name, array, np.isfinite(floats), f"values must be finite in {dtype}")
+    return floats
+
+
+def require(name: str, array: np.ndarray, is_good: np.ndarray, rule: str) -> None:
+    """Raise an error that says what is wrong and where."""
+    if not is_good.all():
+        index = np.unravel_index(np.argmin(is_good), array.shape)
+        place = f"[{', '.join(map(str, index))}]" if index else ""
+        count = is_good.size - np.count_nonzero(is_good)
+        others = f" ({count} such values in all)" if count > 1 else ""
+        raise ValueError(f"{rule}: {name}{place} is {array[index]}{others}")

@@ -1,0 +1,87 @@
+"""Built-in models. A model is a pure function `model(params, x)` of one example.
+
+These also make their own starting point, with `init(inputs, outputs)`.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxml.core.pytree import PyTree, pytree, static
+from jaxml.core.settings import check_count
+
+__all__ = ["MLP", "Linear"]
+
+
+@pytree
+class Linear:
+    """x · weights + bias, with params `{"weights": (d,) or (d, k), "bias": () or (k,)}`.
+
+    `outputs=None` takes k from the data: the classes, or the columns of y. An example of any
+    shape is flattened.
+
+    >>> float(Linear()({"weights": jnp.array([1.0, 2.0]), "bias": 0.5}, jnp.array([3.0, 4.0])))
+    11.5
+    """
+
+    outputs: int | None = static(None)
+    bias: bool = static(True)
+
+    def __post_init__(self) -> None:
+        if self.outputs is not None:
+            check_count("Linear's outputs", self.outputs)
+
+    def init(self, inputs: int, outputs: tuple[int, ...]) -> PyTree:
+        shape = outputs if self.outputs is None else (self.outputs,)
+        weights = {"weights": np.zeros((inputs, *shape))}
+        return weights | {"bias": np.zeros(shape)} if self.bias else weights
+
+    def __call__(self, params: PyTree, x: Array) -> Array:
+        output = _project(x, params["weights"])
+        return output + params["bias"] if self.bias else output
+
+
+@pytree
+class MLP:
+    """A multilayer perceptron, with params `[{"weights": ..., "bias": ...}, ...]` by layer.
+
+    Weights start uniform with the variance of Glorot and Bengio (2010), drawn from `seed`.
+    """
+
+    hidden: tuple[int, ...] = static((100,))
+    outputs: int | None = static(None)
+    activation: Callable[[Array], Array] = jax.nn.relu
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        sizes = np.atleast_1d(self.hidden)
+        vars(self)["hidden"] = tuple(check_count("a hidden layer's size", size) for size in sizes)
+        if self.outputs is not None:
+            check_count("MLP's outputs", self.outputs)
+        if not callable(self.activation):
+            raise TypeError(f"activation must be a function such as jnp.tanh: {self.activation!r}")
+
+    def init(self, inputs: int, outputs: tuple[int, ...]) -> PyTree:
+        random = np.random.default_rng(self.seed)
+        last = outputs if self.outputs is None else (self.outputs,)
+        layers = []
+        for (fan_in, *_), shape in pairwise([(inputs,), *zip(self.hidden), last]):
+            limit = np.sqrt(6 / (fan_in + np.prod(shape)))
+            weights = random.uniform(-limit, limit, (fan_in, *shape))
+            layers.append({"weights": weights, "bias": np.zeros(shape)})
+        return layers
+
+    def __call__(self, params: PyTree, x: Array) -> Array:
+        for layer in params[:-1]:
+            x = self.activation(_project(x, layer["weights"]) + layer["bias"])
+        return _project(x, params[-1]["weights"]) + params[-1]["bias"]
+
+
+def _project(x: Array, weights: Array) -> Array:
+    if jnp.size(x) != len(weights):
+        raise ValueError(f"the weights are for {len(weights)} features, but x has {jnp.size(x)}")
+    return jnp.ravel(x) @ weights

@@ -1,0 +1,26 @@
+"""The solver for `solver=None`."""
+
+from jaxml.solvers.lbfgs import LBFGS
+from jaxml.solvers.newton import Newton
+from jaxml.solvers.problem import Problem
+from jaxml.solvers.state import Solver
+
+
+def choose(problem: Problem, solver: Solver | None) -> Solver:
+    """Newton where its Hessian is cheap and can be believed; else L-BFGS, which adapts its
+    preconditioner to tall, wide and many-class problems."""
+    if solver is None:
+        structure = problem.structure
+        is_simple = structure.size <= 30 or structure.linear
+        if problem.is_small and is_simple:
+            return Newton()
+        # Without a layout L-BFGS has no preconditioner, and raw units would defeat it.
+        return Newton() if is_simple and structure.layout is None and structure.size <= 200 else LBFGS()
+    if isinstance(solver, type):
+        raise TypeError(f"the solver is a class: call it, as in {solver.__name__}()")
+    if not (hasattr(solver, "init") and hasattr(solver, "step")):
+        raise TypeError(
+            "the solver must be one of jaxml.solvers, such as solvers.LBFGS() or "
+            f"solvers.Optax(tx), or have their init and step methods: {solver!r}"
+        )
+    return solver

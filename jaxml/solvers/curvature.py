@@ -1,0 +1,72 @@
+"""Second derivatives of J, and of its parts."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml.core.linalg import eps, gram, noise
+from jaxml.core.pytree import PyTree
+from jaxml.core.rows import Batch
+from jaxml.solvers.problem import Problem, Scalar, curve
+
+_TANGENT_BYTES = 2**25
+
+
+def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Array:
+    """The Hessian of J, or basisᵀ·H·basis with the basis applied before anything is squared."""
+    tangents = jnp.eye(len(params), dtype=params.dtype) if basis is None else basis.T
+
+    def by_autodiff(term: Scalar, at_once: int) -> Array:
+        if at_once >= len(params):
+            product = jax.vmap(lambda tangent: curve(term, params, tangent))(tangents)
+        else:
+            product = lax.map(lambda t: curve(term, params, t), tangents, batch_size=at_once)
+        return product if basis is None else product @ basis
+
+    def by_reweighting(batch: Batch) -> Array:
+        rows = features(problem, batch.x)
+        weight = batch.weight * row_curvature(problem, params, batch)[:, 0]
+        return gram(rows if basis is None else rows @ basis, weight)
+
+    structure = problem.structure
+    if structure.linear and structure.outputs == 1:
+        return problem.rows.sum(by_reweighting, by_autodiff(problem.penalty, len(params)))
+    block_bytes = problem.rows.block * structure.row_bytes if structure.has_rows else 2**20
+    return problem.total(lambda term: by_autodiff(term, max(_TANGENT_BYTES // block_bytes, 1)))
+
+
+def features(problem: Problem, X: PyTree) -> Array:
+    """The rows of a linear model's design matrix."""
+    structure = problem.structure
+    assert structure.layout is not None
+    zeros = problem.unpack(jnp.zeros(structure.size, structure.dtype))
+
+    def first_output(params: PyTree, x: PyTree) -> Array:
+        return jnp.ravel(jax.tree.leaves(problem.objective.model(params, x))[0])[0]
+
+    gradients = jax.vmap(jax.grad(first_output), (None, 0))(zeros, X)
+    return jax.vmap(structure.layout.features_in)(gradients)
+
+
+def row_curvature(problem: Problem, params: Array, batch: Batch) -> Array:
+    """The second derivative of each row's loss in each of its outputs."""
+
+    def diagonal(output: Array, y: PyTree) -> Array:
+        loss = lambda z: problem.output_loss(z, y)  # noqa: E731
+        exact = jnp.diagonal(jax.hessian(loss)(output))
+        # On a straight piece, such as Huber's tails, a trace of the curvature that classical IRLS
+        # uses keeps the matrix definite, and its steps pointed the right way.
+        value, slope = jax.value_and_grad(loss)(output)
+        trace = jnp.where(value > 0, 1e-3 * slope**2 / value, 0)
+        return jnp.where(exact == 0, trace, exact)
+
+    return jax.vmap(diagonal)(jax.vmap(problem.output, (None, 0))(params, batch.x), batch.y)
+
+
+def penalty_diagonal(problem: Problem, params: Array) -> tuple[Array, Array]:
+    """The diagonal of the penalty's Hessian, and whether that is all of it. If not, a rough size."""
+    random = noise((2, len(params)), params.dtype)
+    probes = random + jnp.where(random < 0, -1, 1)
+    first, second = jax.vmap(lambda probe: curve(problem.penalty, params, probe) / probe)(probes)
+    is_diagonal = jnp.all(jnp.abs(first - second) <= 16 * eps(params) * first)
+    return (jnp.abs(first) + jnp.abs(second)) / 2, is_diagonal

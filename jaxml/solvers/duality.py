@@ -1,0 +1,82 @@
+"""A certificate of the gap, for a linear model with a convex loss and a ridge penalty.
+
+With the loss's slopes as dual variables, Fenchel duality gives J − J* ≤ Σ gᵢ² / 2λᵢ, where g is
+the gradient and λ the penalty's curvature. An unpenalised bias has λ = 0, and must have g = 0. So
+it is first moved to its optimum, which needs the outputs but no further pass over X.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml.core.linalg import conjugate_gradients, eps, noise
+from jaxml.core.pytree import PyTree
+from jaxml.core.rows import Batch
+from jaxml.solvers.curvature import penalty_diagonal
+from jaxml.solvers.problem import Point, Problem, curve
+
+
+def may_certify(problem: Problem) -> bool:
+    """What can be told from shapes. Small problems go on to rounding level, and need no bound."""
+    structure = problem.structure
+    return not problem.is_small and structure.layout is not None and structure.quadratic_penalty
+
+
+def ridge(problem: Problem, params: Array) -> tuple[Array, Array]:
+    """λ for each parameter, and whether the bound applies: all features but one are penalised."""
+    assert problem.structure.layout is not None
+    lam, is_diagonal = penalty_diagonal(problem, params)
+    is_free = problem.structure.layout.to_matrix(lam == 0)
+    return lam, is_diagonal & (is_free == is_free[0]).all() & (is_free[0].sum() <= 1)
+
+
+def bound(grad: Array, lam: Array) -> Array:
+    """The bound, if the free parameters are at their optimum."""
+    return 0.5 * jnp.sum(jnp.where(lam > 0, grad**2 / lam, 0))
+
+
+def certify(problem: Problem, point: Point) -> tuple[Array, Array]:
+    """An upper bound on the gap, in two passes, and whether the loss is convex as it requires."""
+    layout = problem.structure.layout
+    assert layout is not None
+    lam, _ = ridge(problem, point.params)
+    free = (lam == 0).astype(lam.dtype)
+
+    def look(batch: Batch) -> PyTree:
+        both = jax.vmap(lambda x: jax.jvp(lambda p: problem.output(p, x), (point.params,), (free,)))
+        return *both(batch.x), batch.y, batch.weight
+
+    outputs, feature, y, weight = problem.rows.map(look)
+
+    def loss(outputs: Array) -> Array:
+        return jnp.sum(weight * jax.vmap(problem.output_loss)(outputs, y))
+
+    def spread(shift: Array) -> Array:
+        return layout.to_vector(shift[:, None] * layout.to_matrix(free))
+
+    def shifted(shift: Array) -> Array:
+        return loss(outputs + feature * shift) + problem.penalty(point.params + spread(shift))
+
+    def improve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        slope, multiply = jax.linearize(jax.grad(shifted), carry[0])
+        random = noise(slope.shape, slope.dtype)
+        damping = 100 * eps(slope) * jnp.abs(random @ multiply(random)) / (random @ random)
+        end, _ = conjugate_gradients(
+            lambda v: multiply(v) + damping * v, lambda v: v, -slope, 1e-6, 2 * len(slope)
+        )
+        left = jnp.where(end.curvature > 0, -slope @ end.solution, jnp.inf)
+        return carry[0] + end.solution, left
+
+    nothing = jnp.zeros(layout.outputs, lam.dtype), jnp.zeros((), lam.dtype)
+    shift, left = lax.fori_loop(0, 2, improve, nothing)
+    move = spread(shift)
+    moved = problem.evaluate(point.params + move)
+    # By convexity the move gained at most the first slope times its length.
+    gap = jnp.abs(point.grad @ move) + left + bound(moved.grad, lam)
+    if problem.structure.convex:
+        return gap, jnp.array(True)
+
+    # Of a user's loss, only the convexity around each row's outputs can be seen.
+    probe = noise(outputs.shape, outputs.dtype)
+    curvature = jnp.sum(probe * curve(loss, outputs, probe), axis=1)
+    return gap, curvature.min() >= -(eps(gap) ** 0.5) * curvature.max()

@@ -1,0 +1,83 @@
+"""A line search for the strong Wolfe conditions that still works where J is lost in rounding."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml.core.linalg import eps
+from jaxml.core.packing import select
+from jaxml.solvers.problem import Point, Problem
+
+_MOST_TRIALS = 30
+
+
+class Found(NamedTuple):
+    point: Point
+    #: The multiple of the direction that was taken: 0 if no lower point was found.
+    length: Array
+    passes: Array
+
+
+class _Search(NamedTuple):
+    best: Point
+    low: Array  # (length, J, slope) at `best`
+    high: Array  # the same at the bracket's far end
+    length: Array
+    trials: Array
+
+
+def line_search(
+    problem: Problem, start: Point, direction: Array, length: Any = 1.0, flatness: float = 0.9
+) -> Found:
+    """Find a lower point where the slope has shrunk to `flatness` times the first.
+
+    Near an optimum, differences of J drown in rounding long before slopes do. There the slopes
+    alone decide, as in Hager and Zhang's (2005) approximate Wolfe conditions.
+    """
+    first_slope = start.grad @ direction
+    slack = problem.noise(start.value) + eps(start.value) ** 0.5 * jnp.abs(start.value)
+
+    def attempt(search: _Search) -> _Search:
+        length = search.length
+        point = problem.evaluate(start.params + length * direction)
+        slope = point.grad @ direction
+        promised, rise = -length * first_slope, point.value - start.value
+        unresolved = (promised <= slack) & (rise <= slack)
+        fell = (rise <= -1e-4 * promised) & (point.value <= search.low[1] + slack)
+        usable = (fell | unresolved) & jnp.isfinite(slope + point.value)
+        done = usable & (jnp.abs(slope) <= -flatness * first_slope)
+        is_low = done | (usable & (slope < 0))
+        here = jnp.stack([length, point.value, slope])
+        low, high = jnp.where(is_low, here, search.low), jnp.where(is_low, search.high, here)
+        following = _next_length(low, high, first_slope, search.trials, slack)
+        best = select(is_low, point, search.best)
+        return _Search(best, low, high, jnp.where(done, 0, following), search.trials + 1)
+
+    def unfinished(search: _Search) -> Array:
+        inside = (search.low[0] < search.length) & (search.length < search.high[0])
+        return inside & (search.trials < _MOST_TRIALS)
+
+    dtype = start.value.dtype
+    low = jnp.stack([jnp.zeros((), dtype), start.value, first_slope])
+    search = _Search(start, low, jnp.full(3, jnp.inf, dtype), jnp.asarray(length, dtype), 0)
+    search = lax.while_loop(unfinished, attempt, search)
+    return Found(search.best, search.low[0], search.trials)
+
+
+def _next_length(low: Array, high: Array, first_slope: Array, trials: Array, slack: Array) -> Array:
+    """Interpolate within the bracket. Without one, move ever faster: no scale is assumed."""
+    haste = jnp.exp2(jnp.minimum(3 + 2 * trials, 20).astype(low.dtype))
+    by_slopes = low[2] / (low[2] - high[2])
+    width = high[0] - low[0]
+    by_values = -0.5 * low[2] * width / (high[1] - low[1] - low[2] * width)
+    share = jnp.where(high[1] - low[1] > slack, by_values, by_slopes)
+    least = jnp.where(low[0] == 0, 1 / haste, 0.2)
+    share = jnp.where(share > 0, jnp.clip(share, least, 0.8), least)
+    between = jnp.where(
+        (low[0] > 0) & (high[0] > 16 * low[0]),
+        jnp.sqrt(low[0]) * jnp.sqrt(high[0]),
+        low[0] + share * width,
+    )
+    growth = jnp.where(low[2] > first_slope, first_slope / (first_slope - low[2]), haste)
+    return jnp.where(jnp.isinf(high[0]), low[0] * jnp.clip(growth, 2, haste), between)

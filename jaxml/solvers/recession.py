@@ -1,0 +1,63 @@
+"""Whether J falls forever along a ray, so that it has no finite optimum."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml.core.rows import Batch
+from jaxml.solvers.curvature import features, penalty_diagonal
+from jaxml.solvers.problem import Point, Problem
+
+_RUNGS = 24
+
+
+def recedes(problem: Problem, point: Point, newton_direction: Array) -> Array:
+    """Try the rays on which an optimum escapes: Newton's direction; the parameters themselves, as
+    when classes are separated; and single coefficients that every row pushes the same way."""
+    rays = [newton_direction, point.params / 16]
+    if problem.structure.layout is not None:
+        rays.append(_unopposed(problem, point.params))
+    rays_ = jnp.stack(rays)
+    if problem.structure.linear and problem.structure.quadratic_penalty:
+        lam, is_diagonal = penalty_diagonal(problem, point.params)
+        rays_ = jnp.where(is_diagonal & (lam > 0), 0, rays_)
+    return lax.map(lambda ray: _falls_along(problem, point, ray), rays_).any()
+
+
+def _falls_along(problem: Problem, start: Point, ray: Array) -> Array:
+    """Climb a ladder of lengths, until J rises, levels off, or has fallen at every rung."""
+    first_slope = start.grad @ ray
+
+    def climb(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
+        rung, lowest, level_rungs, _ = carry
+        point = problem.evaluate(start.params + jnp.exp2(2 * rung + 1).astype(ray.dtype) * ray)
+        slope = point.grad @ ray / -first_slope
+        is_no_higher = point.value <= lowest + problem.noise(lowest)
+        # Past a minimum that is attained, even on a flat floor, the first rung is no longer downhill.
+        holds = is_no_higher & jnp.where(rung == 0, slope < -1e-3, slope < 1e-2)
+        level_rungs = jnp.where(slope > -1e-2, level_rungs + 1, 0)
+        holds |= jnp.isneginf(point.value)
+        return rung + 1, jnp.minimum(lowest, point.value), level_rungs, holds
+
+    def undecided(carry: tuple[Array, Array, Array, Array]) -> Array:
+        rung, lowest, level_rungs, holds = carry
+        return holds & (rung < _RUNGS) & ((level_rungs < 2) | (rung < 4)) & jnp.isfinite(lowest)
+
+    zero = jnp.int32(0)
+    return lax.while_loop(undecided, climb, (zero, start.value, zero, first_slope < 0))[-1]
+
+
+def _unopposed(problem: Problem, params: Array) -> Array:
+    """A step in the coefficients that no row pushes back on, of at most 1 in any row's output."""
+    layout = problem.structure.layout
+    assert layout is not None
+
+    def pushes(batch: Batch) -> Array:
+        outputs = jax.vmap(problem.output, (None, 0))(params, batch.x)
+        signs = jnp.sign(jax.vmap(jax.grad(problem.output_loss))(outputs, batch.y))
+        signs, rows = signs * (batch.weight > 0)[:, None], features(problem, batch.x)
+        return jnp.stack([signs.T @ jnp.sign(rows), jnp.abs(signs).T @ (rows != 0), jnp.abs(signs).T @ jnp.abs(rows)])
+
+    start = jnp.zeros((3, layout.outputs, layout.features), params.dtype)
+    net, rows, size = problem.rows.sum(pushes, start)
+    return layout.to_vector(jnp.where((jnp.abs(net) == rows) & (size > 0), -net / size, 0))

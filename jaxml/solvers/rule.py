@@ -1,0 +1,61 @@
+"""What `CONVERGED` promises."""
+
+import math
+import numbers
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxml.core.linalg import eps
+from jaxml.core.settings import check_count
+from jaxml.solvers.problem import Problem
+from jaxml.solvers.state import Solver, takes_minibatches
+
+TOL = 1e-6
+STEPS = 1000
+EPOCHS = 20
+
+
+class Rule(NamedTuple):
+    """Gaps here are relative to `scale`."""
+
+    #: The gap that `CONVERGED` promises.
+    tol: Any
+    #: The gap to go on to while the solver can: a small gap is not yet accurate parameters.
+    aim: Any
+    #: The gain per step under which the gap is worth measuring.
+    slow: Any
+    max_steps: Any
+
+    @classmethod
+    def of(cls, problem: Problem, solver: Solver, tol: Any, max_steps: Any) -> "Rule":
+        """The rule for a user's settings, either of which may be None."""
+        if max_steps is None:
+            max_steps = EPOCHS if takes_minibatches(solver) else STEPS
+        elif not isinstance(max_steps, jax.core.Tracer):
+            max_steps = min(check_count("max_steps", max_steps, least=0), 2**31 - 1)
+        if tol is None:
+            aim = eps(problem.structure) if problem.is_small else TOL
+            return cls(TOL, aim, aim / 10, max_steps)
+        if not isinstance(tol, jax.Array):
+            if not isinstance(tol, numbers.Real) or not 0 <= float(tol) < math.inf:
+                raise ValueError(f"tol must be a finite number, zero or more, not {tol!r}")
+            tol = float(tol)
+        return cls(tol, tol, tol / 10, max_steps)
+
+    @staticmethod
+    def scale(problem: Problem, value: Array) -> Array:
+        """The smaller of |J| and the gain: neither a constant in J nor an easy start loosens it."""
+        return jnp.minimum(jnp.abs(value), problem.gain(value))
+
+    def is_met(
+        self, problem: Problem, value: Array, gap: Array, rounding: Array, is_final: Any
+    ) -> Array:
+        """Whether to stop as `CONVERGED`. A run that cannot go on needs `tol` alone."""
+        is_within = gap <= jnp.where(is_final, self.tol, self.aim) * self.scale(problem, value)
+        # In an exact fit J is itself rounding, and at an optimum of zero the gain is.
+        larger = jnp.maximum(jnp.abs(value), problem.gain(value))
+        underflow = 2 * jnp.finfo(value.dtype).tiny / eps(value)
+        return is_within | ((gap <= rounding) & (gap <= self.tol * larger + underflow))
