@@ -1,0 +1,1 @@
+"""jaxml beside its peers: `python -m benchmarks [case ...]`."""

@@ -1,0 +1,58 @@
+"""The benchmarks' data: public sets from the folder `JAXML_DATA`, and seeded synthetic ones."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+Arrays = tuple[np.ndarray, np.ndarray]
+
+
+def folder() -> Path:
+    return Path(os.environ["JAXML_DATA"])
+
+
+def mnist() -> tuple[np.ndarray, ...]:
+    from jaxml import datasets
+
+    return datasets.mnist(folder() / "mnist" if "JAXML_DATA" in os.environ else None)
+
+
+def california() -> Arrays:
+    table = np.loadtxt(folder() / "california/cal_housing.data", delimiter=",")
+    return table[:, :-1].copy(), table[:, -1].copy()
+
+
+def spambase() -> Arrays:
+    table = np.loadtxt(folder() / "esl/spambase.data", delimiter=",")
+    return table[:, :-1].copy(), table[:, -1].astype(int)
+
+
+def digits() -> Arrays:
+    from sklearn.datasets import load_digits
+
+    X, y = load_digits(return_X_y=True)
+    return X / 16, y
+
+
+def patches(count: int = 40_000, side: int = 12) -> Arrays:
+    """Colour patches of scikit-learn's two photographs, labelled by photograph and third of it."""
+    from sklearn.datasets import load_sample_images
+
+    images, random = np.stack(load_sample_images().images), np.random.default_rng(0)
+    which, top, left = random.integers([2, 427 - side, 640 - side], size=(count, 3)).T
+    X = [images[i, r : r + side, c : c + side].ravel() for i, r, c in zip(which, top, left, strict=True)]
+    return np.array(X, np.float32) / 255, 3 * which + 3 * top // (427 - side)
+
+
+def synthetic(
+    rows: int, columns: int, classes: int = 2, correlation: float = 0.0, dtype: type = np.float64
+) -> Arrays:
+    """Gaussian columns, each correlated with the last, and labels from a softmax model."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(columns, rows))
+    for column in range(1, columns):
+        X[column] = correlation * X[column - 1] + (1 - correlation**2) ** 0.5 * X[column]
+    X = np.ascontiguousarray(X.T, dtype)
+    logits = X @ random.normal(size=(columns, classes)) * 1.5 / columns**0.5
+    return X, np.argmax(logits + random.gumbel(size=logits.shape), axis=1)
