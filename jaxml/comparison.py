@@ -159,20 +159,18 @@ _exact_value = jax.jit(lambda problem, params: problem.value(params))
 
 def _race(task: Task, solver: Solver, rule: Rule, time_budget: float | None) -> Entry:
     clock, budget = _Clock(), time_budget or math.inf
-    bursts = Bursts(Job(task.problem, solver, rule), task.init, clock.call)
+    bursts = Bursts(Job(task.problem, solver, rule), task.init, call=clock.call)
     is_estimated = takes_minibatches(solver)  # then the exact J is found off the clock
     seconds, exact = [clock.running], []
     if is_estimated:
         exact.append(_exact_value(task.problem, task.init))
-    while len(seconds) == 1 or clock.running < budget or bursts.code != Stage.ADVANCE:
+    while bursts.is_running and (clock.running < budget or bursts.code != Stage.ADVANCE):
         began, before = clock.running, bursts.steps
         # Times within a burst are interpolated, so bursts stay short beside the run so far.
         bursts.proceed(1 if is_estimated else 1 + before // 8)
         seconds += list(np.linspace(began, clock.running, bursts.steps - before + 1)[1:])
         if is_estimated and bursts.steps > before:
             exact.append(_exact_value(task.problem, bursts.run.state.point.params))
-        if not bursts.is_running:
-            break
     fit = make_fit(task, bursts)
     values = np.array(exact if is_estimated else fit.history, float)
     if is_estimated:

@@ -24,6 +24,8 @@ class Loss:
     target: ClassVar[Literal["any", "real", "count", "binary", "class", "binary or class"]] = "real"
     #: Whether it is convex in the output.
     convex: ClassVar[bool] = True
+    #: Whether it has no straight pieces.
+    curved: ClassVar[bool] = True
     #: Whether it can fall forever as the output grows, so that J may have no finite optimum.
     can_recede: ClassVar[bool] = False
     #: Whether it is a negative log-likelihood, up to a constant.
@@ -63,6 +65,8 @@ class Huber(Loss):
     """½r² for a residual within `delta`, and delta·(|r| − ½·delta) beyond it."""
 
     delta: Any = 1.0
+
+    curved = False
 
     def __post_init__(self) -> None:
         check_number(self, "delta", positive=True)
@@ -167,6 +171,7 @@ class Custom(Loss):
 
     target = "any"
     convex = False
+    curved = False
     can_recede = True
 
     def __init__(

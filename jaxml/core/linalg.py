@@ -40,10 +40,15 @@ def gram(rows: Array, weight: Array) -> Array:
     return lower + jnp.tril(lower, -1).T
 
 
+def diagonal(matrix: Array) -> Array:
+    """Quicker to compile than `jnp.diagonal`."""
+    return lax.slice(matrix.ravel(), (0,), (matrix.size,), (len(matrix) + 1,))
+
+
 def equilibrate(matrix: Array) -> tuple[Array, Array]:
     """The matrix scaled to a unit diagonal, which removes the units, and the scale of each row."""
-    diagonal = jnp.abs(jnp.diagonal(matrix))
-    scale = lax.rsqrt(jnp.where(diagonal > jnp.finfo(matrix.dtype).tiny, diagonal, 1))
+    size = jnp.abs(diagonal(matrix))
+    scale = lax.rsqrt(jnp.where(size > jnp.finfo(matrix.dtype).tiny, size, 1))
     return matrix * scale[:, None] * scale, scale
 
 
@@ -56,12 +61,24 @@ def inverse_root(matrix: Array) -> Array:
     """R with RᵀR near the matrix's inverse, damped just enough to be positive definite."""
     scaled, scale = equilibrate(jnp.nan_to_num(matrix))
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    _, factor = lax.while_loop(
+    _, root = lax.while_loop(
         lambda tried: jnp.isnan(tried[1][-1, -1]) & jnp.isfinite(tried[0]),
-        lambda tried: (30 * tried[0], cholesky(scaled + tried[0] * identity)),
+        lambda tried: (30 * tried[0], _inverse_cholesky(scaled + tried[0] * identity)),
         (jnp.asarray(30 * eps(matrix), matrix.dtype), jnp.full_like(matrix, jnp.nan)),
     )
-    return lax.linalg.triangular_solve(factor, jnp.diag(scale), left_side=True, lower=True)
+    return root * scale
+
+
+def _inverse_cholesky(matrix: Array) -> Array:
+    """A large matrix goes by halves, which turns most of the work into plain products."""
+    size, half = len(matrix), len(matrix) // 2
+    if size < 512:
+        identity = jnp.eye(size, dtype=matrix.dtype)
+        return lax.linalg.triangular_solve(cholesky(matrix), identity, left_side=True, lower=True)
+    top = _inverse_cholesky(matrix[:half, :half])
+    below = matrix[half:, :half] @ top.T
+    bottom = _inverse_cholesky(matrix[half:, half:] - below @ below.T)
+    return jnp.block([[top, jnp.zeros_like(below.T)], [-bottom @ (below @ top), bottom]])
 
 
 class Iterate(NamedTuple):

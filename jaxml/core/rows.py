@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.borrowed import Borrowed, to_device
+from jaxml.core.linalg import noise
 from jaxml.core.pytree import PyTree, pytree, static
 
 
@@ -57,6 +58,16 @@ class Rows:
     def take(self, index: Array) -> Batch:
         return self._batch(lambda leaf: _take(leaf, index), len(index))
 
+    def thinned(self, count: int) -> "Rows":
+        """`count` rows from throughout the data, weighted to stand for all."""
+        if count >= self.count:
+            return self
+        stride = self.count // count
+        jitter = ((noise((count,), jnp.float32) + 1) / 2 * stride).astype(int)
+        starts = jnp.linspace(0, self.count - stride, count, dtype=int)
+        x, y, weight = self.take(starts + jitter)
+        return Rows(x, y, weight * (self.count / count), None, count, min(count, self.block))
+
     def sum(self, function: Callable[[Batch], PyTree], start: PyTree) -> PyTree:
         """`start` plus `function` of every block. The function must apply the weights."""
         return self.fold(lambda batch: (function(batch), None), start)[0]
@@ -97,15 +108,11 @@ class Rows:
 
     def _batch(self, read: Callable[[Any], Array], size: int) -> Batch:
         x, y = _map_columns(read, (self.x, self.y))
-        if self.weight is None:
-            return Batch(x, x if y is None else y, jnp.ones(size, bool))
-        weight = read(self.weight)
-        # A row of weight 0 may overflow, and 0 * inf is NaN: a row that counts stands in for it.
-        x, y = jax.tree.map(
-            lambda own, other: jax.vmap(jnp.where, (0, 0, None))(weight != 0, own, other),
-            (x, y),
-            self.stand_in,
-        )
+        weight = jnp.ones(size, bool) if self.weight is None else read(self.weight)
+        if self.stand_in is not None:
+            # A row of weight 0 may overflow, and 0 * inf is NaN: a row that counts stands in.
+            keep = jax.vmap(jnp.where, (0, 0, None))
+            x, y = jax.tree.map(lambda a, b: keep(weight != 0, a, b), (x, y), self.stand_in)
         return Batch(x, x if y is None else y, weight)
 
 

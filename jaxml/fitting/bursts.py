@@ -1,12 +1,15 @@
 """The driver, run from the host in bursts of steps short enough to show progress and to interrupt."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+from jax import Array
 
+from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.diagnosis import explain_bad_start
 from jaxml.solvers import driver
 from jaxml.solvers.driver import Job, Run, Stage
@@ -15,9 +18,23 @@ from jaxml.solvers.status import Status
 _BURST_SECONDS = 0.25
 _MOST_STEPS = 1000
 
-_start = jax.jit(driver.start, static_argnames="from_zero")
-_advance = jax.jit(lambda job, run, steps: driver.advance(job, run, steps, _MOST_STEPS))
-_VERDICTS = {Stage.CERTIFY: jax.jit(driver.certify), Stage.ESTIMATE: jax.jit(driver.estimate)}
+
+def _start(job: Job, init: Array, steps: Any, from_zero: bool) -> tuple[Run, Array]:
+    run = driver.start(job, init, from_zero)
+    return (run, driver.log_entry(run)[None]) if steps is None else _advance(job, run, steps)
+
+
+def _advance(job: Job, run: Run, steps: Any) -> tuple[Run, Array]:
+    return driver.advance(job, run, steps, _MOST_STEPS)
+
+
+# A run is donated, so that a solver's memory is updated in place.
+_START = jax.jit(_start, static_argnames="from_zero")
+_ADVANCE = jax.jit(_advance, donate_argnums=1)
+_VERDICTS = {
+    Stage.CERTIFY: jax.jit(driver.certify, donate_argnums=1),
+    Stage.ESTIMATE: jax.jit(driver.estimate, donate_argnums=1),
+}
 
 
 def _call(program: Any, *args: Any, **static: Any) -> Any:
@@ -25,16 +42,22 @@ def _call(program: Any, *args: Any, **static: Any) -> Any:
 
 
 class Bursts:
-    """One run. `call` runs a compiled program, and lets a caller time the compiler apart."""
+    """One run. `call` runs a compiled program, and lets a caller time the compiler apart.
 
-    def __init__(self, job: Job, init: np.ndarray, call: Callable[..., Any] = _call) -> None:
-        self.job, self._init, self._call = job, init, call
-        self.run: Run = call(_start, job, init, from_zero=not init.any())
-        self.code: int = Stage.ADVANCE
-        self.steps = 0
-        #: J and the passes so far, at the start and after each step.
+    With `at_once`, the first call takes all the steps it can: right for a problem so small that
+    calls cost more than steps.
+    """
+
+    def __init__(
+        self, job: Job, init: np.ndarray, at_once: bool = False, call: Callable[..., Any] = _call
+    ) -> None:
+        self.job, self._call, self._burst = job, call, 1
         self._log: list[np.ndarray] = []
-        self._burst = _MOST_STEPS if job.problem.is_small else 1
+        self.steps = 0
+        steps = _MOST_STEPS if at_once else None
+        self._record(*call(_START, job, init, steps, from_zero=not init.any()))
+        if self.code == Status.NON_FINITE and not self.steps:
+            explain_bad_start(job.problem, init)
 
     @property
     def is_running(self) -> bool:
@@ -42,24 +65,27 @@ class Bursts:
 
     @property
     def value(self) -> float:
-        return float(self.run.state.point.value)
+        return float(np.asarray(self.run.state.point.value))
 
     @property
     def log(self) -> np.ndarray:
+        """J and the passes so far, at the start and after each step."""
         return np.concatenate(self._log)
 
     def proceed(self, most_steps: int = _MOST_STEPS) -> None:
         """Take one burst of steps, or measure the gap. The host waits once."""
-        if self.code != Stage.ADVANCE:
-            self.run = self._call(_VERDICTS[Stage(self.code)], self.job, self.run)
-            self.code = int(jax.block_until_ready(self.run.code))
-            return
-        began, before = time.perf_counter(), self.steps
-        self.run, log = self._call(_advance, self.job, self.run, min(self._burst, most_steps))
-        self.code, self.steps = int(jax.block_until_ready(self.run.code)), int(self.run.steps)
-        if self.code == Status.NON_FINITE and not self.steps:
-            explain_bad_start(self.job.problem, self._init)
-        taken = self.steps - before
-        self._log.append(np.array(np.asarray(log)[bool(self._log) : taken + 1]))
-        pace = max(taken, 1) / (time.perf_counter() - began)
-        self._burst = int(min(max(pace * _BURST_SECONDS, 1), 4 * self._burst, _MOST_STEPS))
+        with contextlib.nullcontext() if self.job.problem.is_small else single_threaded_blas():
+            if self.code != Stage.ADVANCE:
+                self.run = self._call(_VERDICTS[Stage(self.code)], self.job, self.run)
+                self.code = int(jax.block_until_ready(self.run.code))
+                return
+            began, before = time.perf_counter(), self.steps
+            self._record(*self._call(_ADVANCE, self.job, self.run, min(self._burst, most_steps)))
+        pace = max(self.steps - before, 1) / (time.perf_counter() - began)
+        self._burst = int(min(max(pace * _BURST_SECONDS, 1), 8 * self._burst, _MOST_STEPS))
+
+    def _record(self, run: Run, log: Array) -> None:
+        before, self.run = self.steps, run
+        rows = np.asarray(log.block_until_ready())
+        self.code, self.steps = np.asarray(run.code).item(), np.asarray(run.steps).item()
+        self._log.append(rows[bool(self._log) : self.steps - before + 1].copy())

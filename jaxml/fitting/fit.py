@@ -55,7 +55,8 @@ def fit(
     with precision(task.init.dtype):
         solver = choose(task.problem, solver)
         rule = Rule.of(task.problem, solver, tol, max_steps)
-        bursts = Bursts(Job(task.problem, solver, rule), task.init)
+        at_once = task.problem.is_small and not takes_minibatches(solver)
+        bursts = Bursts(Job(task.problem, solver, rule), task.init, at_once)
         _finish(bursts, progress, rule.max_steps if takes_minibatches(solver) else None)
         result = make_fit(task, bursts)
     ran_its_epochs = takes_minibatches(solver) and result.status == Status.MAX_STEPS
@@ -66,7 +67,6 @@ def fit(
 
 
 def _finish(bursts: Bursts, progress: bool | None, total: int | None) -> None:
-    bursts.proceed()  # most small fits end here, before a bar is worth its cost
     bar = progress_bar(progress, total) if bursts.is_running or progress else None
     try:
         while bursts.is_running:
@@ -88,7 +88,7 @@ def make_fit(task: Task, bursts: Bursts) -> Fit:
         value=float(history[-1]),
         status=Status.MAX_STEPS if bursts.is_running else Status(bursts.code),
         steps=bursts.steps,
-        gap=float(bursts.run.gap),
+        gap=float(np.asarray(bursts.run.gap)),
         history=history,
         classes=task.classes,
         objective=task.problem.objective,

@@ -143,8 +143,8 @@ def _precision(kinds: list[np.dtype]) -> np.dtype:
 def as_finite(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         floats = np.asarray(array, dtype, order="C")
-        # The sum of squares finds NaN at the speed of BLAS, and with no mask as large as the array.
-        if not np.isfinite(np.vdot(floats, floats)):
+        # A sum finds NaN without a mask as large as the array.
+        if not np.isfinite(floats.sum()):
             require(name, array, np.isfinite(floats), f"values must be finite in {dtype}")
     return floats
 

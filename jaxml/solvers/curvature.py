@@ -1,7 +1,10 @@
 """Second derivatives of J, and of its parts."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxml.core.linalg import eps, gram, noise
@@ -10,6 +13,7 @@ from jaxml.core.rows import Batch
 from jaxml.solvers.problem import Problem, Scalar, curve
 
 _TANGENT_BYTES = 2**25
+_MOST_PROBES = 10
 
 
 def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Array:
@@ -25,7 +29,7 @@ def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Arra
 
     def by_reweighting(batch: Batch) -> Array:
         rows = features(problem, batch.x)
-        weight = batch.weight * row_curvature(problem, params, batch)[:, 0]
+        weight = row_curvature(problem, params, batch)[0][:, 0]
         return gram(rows if basis is None else rows @ basis, weight)
 
     structure = problem.structure
@@ -48,19 +52,30 @@ def features(problem: Problem, X: PyTree) -> Array:
     return jax.vmap(structure.layout.features_in)(gradients)
 
 
-def row_curvature(problem: Problem, params: Array, batch: Batch) -> Array:
-    """The second derivative of each row's loss in each of its outputs."""
+def row_curvature(problem: Problem, params: Array, batch: Batch) -> tuple[Array, Array]:
+    """For each row, the loss's second derivative in each output, and along a shift of them all.
 
-    def diagonal(output: Array, y: PyTree) -> Array:
-        loss = lambda z: problem.output_loss(z, y)  # noqa: E731
-        exact = jnp.diagonal(jax.hessian(loss)(output))
+    Past `_MOST_PROBES` outputs, those that share a probe blur each other a little.
+    """
+    outputs = problem.structure.outputs
+    groups = min(outputs, _MOST_PROBES)
+    probes = (np.arange(outputs) % groups == np.arange(groups)[:, None]).astype(params.dtype)
+
+    def of_row(x: PyTree, y: PyTree) -> tuple[Array, Array]:
+        output = problem.output(params, x)
+        loss = functools.partial(problem.output_loss, y=y)
+        products = jax.vmap(lambda probe: curve(loss, output, probe))(probes)
+        exact = jnp.sum(products * probes, axis=0)
+        if problem.objective.loss.curved:
+            return exact, products.sum()
         # On a straight piece, such as Huber's tails, a trace of the curvature that classical IRLS
         # uses keeps the matrix definite, and its steps pointed the right way.
         value, slope = jax.value_and_grad(loss)(output)
-        trace = jnp.where(value > 0, 1e-3 * slope**2 / value, 0)
-        return jnp.where(exact == 0, trace, exact)
+        trace = jnp.where((exact == 0) & (value > 0), 1e-3 * slope**2 / value, 0)
+        return exact + trace, products.sum() + trace.sum()
 
-    return jax.vmap(diagonal)(jax.vmap(problem.output, (None, 0))(params, batch.x), batch.y)
+    own, along_shift = jax.vmap(of_row)(batch.x, batch.y)
+    return batch.weight[:, None] * own, batch.weight * along_shift
 
 
 def penalty_diagonal(problem: Problem, params: Array) -> tuple[Array, Array]:

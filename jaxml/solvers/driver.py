@@ -105,18 +105,19 @@ def advance(job: Job, run: Run, steps: Any, log_size: int = 0) -> tuple[Run, Arr
     job = replace(job, problem=replace(job.problem, reference=run.reference))
     first = run.steps
 
-    def entry(run: Run) -> Array:
-        return jnp.stack([run.state.point.value, run.passes])
-
     def step(carry: tuple[Run, Array]) -> tuple[Run, Array]:
         run = _step(job, carry[0])
-        return run, lax.dynamic_update_index_in_dim(carry[1], entry(run), run.steps - first, 0)
+        return run, lax.dynamic_update_index_in_dim(carry[1], log_entry(run), run.steps - first, 0)
 
     return lax.while_loop(
         lambda carry: (carry[0].code == Stage.ADVANCE) & (carry[0].steps - first < steps),
         step,
-        (run, jnp.tile(entry(run), (log_size + 1, 1))),
+        (run, jnp.tile(log_entry(run), (log_size + 1, 1))),
     )
+
+
+def log_entry(run: Run) -> Array:
+    return jnp.stack([run.state.point.value, run.passes])
 
 
 def _step(job: Job, run: Run) -> Run:

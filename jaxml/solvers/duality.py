@@ -57,22 +57,24 @@ def certify(problem: Problem, point: Point) -> tuple[Array, Array]:
     def shifted(shift: Array) -> Array:
         return loss(outputs + feature * shift) + problem.penalty(point.params + spread(shift))
 
-    def improve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        slope, multiply = jax.linearize(jax.grad(shifted), carry[0])
+    slope, multiply = jax.linearize(jax.grad(shifted), jnp.zeros(layout.outputs, lam.dtype))
+    if layout.outputs == 1:
+        curvature = multiply(jnp.ones_like(slope))
+        shift = jnp.where(slope == 0, 0, -slope / jnp.maximum(curvature, 0))
+    else:
+        # Softmax ignores a shift of all biases: rounding in the slope must not be chased there.
         random = noise(slope.shape, slope.dtype)
         damping = 100 * eps(slope) * jnp.abs(random @ multiply(random)) / (random @ random)
-        end, _ = conjugate_gradients(
-            lambda v: multiply(v) + damping * v, lambda v: v, -slope, 1e-6, 2 * len(slope)
-        )
-        left = jnp.where(end.curvature > 0, -slope @ end.solution, jnp.inf)
-        return carry[0] + end.solution, left
-
-    nothing = jnp.zeros(layout.outputs, lam.dtype), jnp.zeros((), lam.dtype)
-    shift, left = lax.fori_loop(0, 2, improve, nothing)
+        shift = conjugate_gradients(
+            lambda v: multiply(v) + damping * v, lambda v: v, -slope, 1e-4, 2 * len(slope)
+        )[0].solution
     move = spread(shift)
     moved = problem.evaluate(point.params + move)
-    # By convexity the move gained at most the first slope times its length.
-    gap = jnp.abs(point.grad @ move) + left + bound(moved.grad, lam)
+    # By convexity the move gained at most the first slope times its length. What is left of the
+    # slope, second order or rounding, is charged for ten times over.
+    left = jnp.sum((free * moved.grad) ** 2) / (slope @ slope)
+    gained = jnp.where(slope.any(), jnp.abs(slope @ shift) * (1 + 10 * left), 0)
+    gap = jnp.where(slope.any() & ~shift.any(), jnp.inf, gained) + bound(moved.grad, lam)
     if problem.structure.convex:
         return gap, jnp.array(True)
 

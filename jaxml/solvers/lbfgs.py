@@ -9,7 +9,7 @@ from jaxml.core.linalg import eps
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count
 from jaxml.solvers.line_search import line_search
-from jaxml.solvers.preconditioner import Preconditioner
+from jaxml.solvers.preconditioner import K, Preconditioner
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.state import State
 
@@ -45,9 +45,9 @@ class LBFGS:
         point, memory, passes = state.point, state.memory, jnp.int32(0)
         if memory.preconditioner is not None:
             preconditioner, passes = memory.preconditioner.refresh(problem, point)
-            stored = jnp.where(passes > 0, 0, memory.stored)
+            stored = jnp.where((passes > 0) & (not K("KEEP", 0)), 0, memory.stored)
             memory = memory._replace(preconditioner=preconditioner, stored=stored)
-        found = line_search(problem, point, -self._solve(problem, memory, point.grad))
+        found = line_search(problem, point, -self._solve(problem, memory, point.grad), flatness=K("FLAT", 0.9))
 
         move, change = found.point.params - point.params, found.point.grad - point.grad
         is_curved = move @ change > eps(move) * jnp.abs(move @ point.grad)
@@ -83,5 +83,5 @@ class LBFGS:
         else:
             vector, solved = memory.preconditioner.apply(problem, jnp.stack([vector, change]))
             first_scale = jnp.ones((), grad.dtype)
-        scale = jnp.where(pairs > 0, move @ change / (change @ solved), first_scale)
+        scale = jnp.where(pairs > 0, move @ change / (change @ solved), first_scale) if K("GAMMA", 1) else K("G", 1.)
         return lax.fori_loop(0, pairs, forward, scale * vector)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml.core.linalg import cholesky, conjugate_gradients, eps, equilibrate, noise
+from jaxml.core.linalg import cholesky, conjugate_gradients, diagonal, eps, equilibrate, noise
 from jaxml.solvers.curvature import hessian, penalty_diagonal
 from jaxml.solvers.preconditioner import Preconditioner
 from jaxml.solvers.problem import Point, Problem
@@ -31,7 +31,7 @@ def fits_densely(problem: Problem) -> bool:
 def solve_densely(problem: Problem, point: Point) -> Proposal:
     """By Cholesky, unless H is indefinite or too close to singular for that."""
     matrix = hessian(problem, point.params)
-    rounding = _rounding(point, jnp.abs(jnp.diagonal(matrix)) @ point.params**2)
+    rounding = _rounding(point, jnp.abs(diagonal(matrix)) @ point.params**2)
     extra = _pin_shifts(problem, point.params, matrix)
     scaled, scale = equilibrate(matrix + extra)
     factor = cholesky(scaled)
@@ -61,7 +61,7 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
         passes = jnp.int32(1 + problem.structure.linear)
         return direction, ~is_saddle & jnp.all(~is_flat | is_level), passes
 
-    is_safe = jnp.diagonal(factor).min() > eps(scale) ** 0.25
+    is_safe = diagonal(factor).min() > eps(scale) ** 0.25
     direction, is_exact, passes = lax.cond(is_safe, plainly, by_spectrum)
     return Proposal(direction, is_exact, rounding, passes)
 
@@ -114,7 +114,7 @@ def _pin_shifts(problem: Problem, params: Array, matrix: Array) -> Array:
         return jnp.zeros_like(matrix)
     units = jnp.eye(layout.features, dtype=matrix.dtype)
     shifts = jax.vmap(lambda unit: layout.to_vector(jnp.tile(unit, (layout.outputs, 1))))(units)
-    size = shifts @ jnp.diagonal(matrix)
+    size = shifts @ diagonal(matrix)
     is_ignored = jnp.abs(jnp.sum(shifts @ matrix * shifts, axis=1)) <= eps(matrix) ** 0.5 * size
     is_free = shifts @ penalty_diagonal(problem, params)[0] == 0
     return shifts.T * jnp.where(is_ignored & is_free, size / layout.outputs**2, 0) @ shifts

@@ -26,22 +26,27 @@ class _Plan(NamedTuple):
     """Sizes that follow from the problem's shape."""
 
     blocks: int  # 0 for a diagonal
-    sample: int
+    pool: int  # rows whose curvature is looked at
+    sample: int  # rows of the pool in each block
     cost: float  # of a rebuild, in passes
 
     @classmethod
     def of(cls, problem: Problem) -> "_Plan":
         layout, count = problem.structure.layout, problem.count
         if layout is None:
-            return cls(0, 0, 20)
+            return cls(0, 0, 0, 20)
         outputs, width = layout.outputs, layout.features
         if width > min(_MOST_FEATURES, max(K("WIDE", 2) * count, 256)):
-            return cls(0, 0, 2)
+            return cls(0, count, 0, 2)
         blocks = outputs if outputs * width**2 <= _MOST_ENTRIES else 1
-        # Square products run about ten times faster per operation than a pass's thin ones.
-        per_row = blocks * width / (10 * count * max(outputs, 3))
-        sample = min(count, max(int(K("S", 4) * width), 512, min(int(K("SP", 2) / per_row), 2**25 // width, count // 8)))
-        return cls(blocks, sample, 1 + per_row * (sample + 2 * width))
+        pool = max(count // 16, 200 * width * blocks)
+        pool = pool if 3 * pool < count else count
+        # In multiplications at the speed of a square product. A pass is bound by memory instead.
+        per_pass = count * (width * (20 + 2 * outputs) + 300 * outputs)
+        sample = min(pool, max(int(K("S", 4) * width), int(K("SP", 1) * per_pass) // (blocks * width**2)))
+        sample = pool if 2 * sample > pool else sample
+        per_block = (sample + width) * width**2 + 1000 * pool
+        return cls(blocks, pool, sample, 2 * pool / count + blocks * per_block / per_pass)
 
 
 class Preconditioner(NamedTuple):
@@ -89,7 +94,7 @@ class Preconditioner(NamedTuple):
             solved = layout.to_matrix(self.inverse)[:, None] * (matrices - common)
         else:
             groups = (matrices - common).reshape(len(self.inverse), -1, layout.features)
-            solved = (groups @ self.inverse.mT @ self.inverse).reshape(matrices.shape)
+            solved = jnp.stack([groups[:, i:i+1] @ self.inverse.mT @ self.inverse for i in range(groups.shape[1])], 1).reshape(matrices.shape) if groups.shape[1] <= 2 else (groups @ self.inverse.mT @ self.inverse).reshape(matrices.shape)
         solved += jnp.where(ignores_shift, self.shift * common - solved.mean(0), 0)
         return jax.vmap(layout.to_vector, in_axes=1)(solved)
 
@@ -99,19 +104,23 @@ def _from_rows(problem: Problem, params: Array, plan: _Plan, old: Array) -> tupl
     assert layout is not None
     ridge = layout.to_matrix(penalty_diagonal(problem, params)[0])
 
-    def survey(batch: Batch) -> tuple[PyTree, Array]:
-        weight = batch.weight[:, None] * jnp.abs(row_curvature(problem, params, batch))
-        along_shift = jnp.sum(batch.weight * jnp.abs(_shift_curvature(problem, params, batch)))
-        return (weight.T @ features(problem, batch.x) ** 2, along_shift), weight
+    pool = problem.rows.thinned(plan.pool)
 
-    (diagonal, along_shift), weight = problem.rows.fold(
+    def survey(batch: Batch) -> tuple[PyTree, Array]:
+        weight, along_shift = map(jnp.abs, row_curvature(problem, params, batch))
+        return (weight.T @ features(problem, batch.x) ** 2, along_shift.sum()), weight
+
+    (diagonal, along_shift), weight = pool.fold(
         survey, (jnp.zeros_like(ridge), jnp.zeros((), params.dtype))
     )
+    if plan.pool < problem.count:
+        diagonal = _with_unseen_columns(problem, diagonal, weight.sum(0) / problem.total_weight)
     ignores_shift = (layout.outputs > 1) & (along_shift < eps(params) ** 0.5 * weight.sum())
     common = ridge.mean(0)
     shift = jnp.where(ignores_shift, jnp.where(common > 0, 1 / common, 0), jnp.nan)
     if not plan.blocks:
         total = layout.to_vector(diagonal + ridge)
+        if K("ID", 0): total = total * 0 + 1
         return 1 / jnp.where(total > 0, total, 1), shift
 
     if plan.blocks == 1:
@@ -119,7 +128,7 @@ def _from_rows(problem: Problem, params: Array, plan: _Plan, old: Array) -> tupl
 
     def block(output: Array) -> Array:
         index, row_weight = _sample(weight[:, output], plan.sample, output)
-        matrix = gram(features(problem, problem.rows.take(index).x), row_weight)
+        matrix = gram(features(problem, pool.take(index).x), row_weight)
         # A sample misses rare columns. The exact diagonal makes up for them.
         missed = jnp.maximum(diagonal[output] - 2 * jnp.diagonal(matrix), 0)
         if layout.outputs > 1:
@@ -136,12 +145,16 @@ def _from_rows(problem: Problem, params: Array, plan: _Plan, old: Array) -> tupl
     return lax.fori_loop(0, plan.blocks, store, old), shift
 
 
-def _shift_curvature(problem: Problem, params: Array, batch: Batch) -> Array:
-    def one(x: PyTree, y: PyTree) -> Array:
-        output = problem.output(params, x)
-        return curve(lambda z: problem.output_loss(z, y), output, jnp.ones_like(output)).sum()
+def _with_unseen_columns(problem: Problem, diagonal: Array, mean_curvature: Array) -> Array:
+    """A column that is zero throughout the pool gets its size from all the rows."""
 
-    return jax.vmap(one)(batch.x, batch.y)
+    def fill() -> Array:
+        squares = problem.rows.sum(
+            lambda batch: batch.weight @ features(problem, batch.x) ** 2, jnp.zeros_like(diagonal[0])
+        )
+        return jnp.where(diagonal == 0, mean_curvature[:, None] * squares, diagonal)
+
+    return lax.cond((diagonal == 0).any(), fill, lambda: diagonal)
 
 
 def _sample(weight: Array, size: int, salt: Array) -> tuple[Array, Array]:

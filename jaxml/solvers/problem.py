@@ -81,7 +81,8 @@ class Problem:
         return self.objective.penalty_at(self.unpack(params)).astype(params.dtype)
 
     def loss(self, params: Array, batch: Batch) -> Array:
-        return self.objective.batch_loss(self.unpack(params), batch).astype(params.dtype)
+        tree = jax.tree.map(_held_wide, self.unpack(params))
+        return self.objective.batch_loss(tree, batch).astype(params.dtype)
 
     def output(self, params: Array, x: PyTree) -> Array:
         """One example's outputs, as a vector."""
@@ -105,3 +106,9 @@ class Problem:
 def curve(function: Scalar, at: Array, vector: Array) -> Array:
     """A function's Hessian times a vector."""
     return jax.jvp(jax.grad(function), (at,), (vector,))[1]
+
+
+def _held_wide(leaf: Array) -> Array:
+    """XLA on the CPU forms a tall gradient, Xᵀ·R, at half the speed of its transpose."""
+    is_tall = leaf.ndim == 2 and leaf.shape[0] > 4 * leaf.shape[1]
+    return jax.lax.optimization_barrier(leaf.T).T if is_tall else leaf
