@@ -23,7 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="case", help=", ".join(CASES))
     parser.add_argument("--only", nargs="+", metavar="LIBRARY", help="such as jaxml or glum")
-    parser.add_argument("--time-limit", type=float, default=60, help="see harness.run; seconds")
+    parser.add_argument("--time-limit", type=float, default=90, help="seconds for one fit")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(unknown)}")

@@ -41,7 +41,10 @@ def patches(count: int = 40_000, side: int = 12) -> Arrays:
 
     images, random = np.stack(load_sample_images().images), np.random.default_rng(0)
     which, top, left = random.integers([2, 427 - side, 640 - side], size=(count, 3)).T
-    X = [images[i, r : r + side, c : c + side].ravel() for i, r, c in zip(which, top, left, strict=True)]
+    X = [
+        images[i, r : r + side, c : c + side].ravel()
+        for i, r, c in zip(which, top, left, strict=True)
+    ]
     return np.array(X, np.float32) / 255, 3 * which + 3 * top // (427 - side)
 
 

@@ -14,14 +14,15 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
+from multiprocessing.pool import Pool
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Data = tuple[Any, ...]
+_SET_UP_SECONDS = 15  # for imports, loading and compiling
 Attempts = list[tuple[Any, float]]  # each setting tried, with its error over the goal
 
 
@@ -74,7 +75,8 @@ class Result:
 
 
 def run(race: Race, time_limit: float) -> list[Result]:
-    """The best result of each library. No setting is tried after one that took `time_limit`."""
+    """The best result of each library. A fit is cut off at `time_limit` seconds, or once it is
+    clearly slower than another of its library's."""
     best: dict[str, Result] = {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.pickle")
@@ -93,8 +95,8 @@ def _rank(result: Result) -> tuple[bool, float]:
     return not result.reached, result.warm if result.reached else result.error
 
 
-def _process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+def _process() -> Pool:
+    return multiprocessing.get_context("spawn").Pool(1)
 
 
 def _search(race: Race, contender: Contender, path: Path, time_limit: float) -> Result:
@@ -102,45 +104,54 @@ def _search(race: Race, contender: Contender, path: Path, time_limit: float) -> 
     results = []
     with _process() as process:
         while (setting := contender.next_setting(tried)) is not None:
-            answer, _, warm, _ = process.submit(_measure, contender, setting, path, 1).result()
+            job = process.apply_async(_measure, (contender, setting, path, 0.25))
+            try:
+                answer, _, warm, _ = job.get(time_limit + _SET_UP_SECONDS)
+            except multiprocessing.TimeoutError:
+                results.append(Result(contender, setting, np.inf, False, time_limit))
+                break
             error = race.judge(answer)
             results.append(Result(contender, setting, error, error <= race.goal, warm))
             tried.append((setting, error / race.goal))
             if error <= race.goal or warm > time_limit:
                 break
     # One that stalls is credited with the quickest run that came near its best.
-    least = max(min(result.error for result in results) * 1.1, race.goal)
+    least = min(result.error for result in results)
+    least = race.goal if least <= race.goal else 1.1 * least
     return next(result for result in results if result.error <= least)
 
 
 def _time(result: Result, path: Path) -> Result:
+    if np.isinf(result.error):
+        return result
     with _process() as process:
-        job = process.submit(_measure, result.contender, result.setting, path, 30)
-        _, first, warm, megabytes = job.result()
+        _, first, warm, megabytes = process.apply(
+            _measure, (result.contender, result.setting, path, 4)
+        )
     return replace(result, first=first, warm=warm, megabytes=megabytes)
 
 
 def _measure(
-    contender: Contender, setting: Any, path: Path, patience: float
+    contender: Contender, setting: Any, path: Path, seconds: float
 ) -> tuple[Any, float, float, float]:
-    """The answer, the first call, the median of the warm calls, and the peak memory added.
+    """The answer, the first call, the median of `seconds` of warm calls, and the peak memory added.
 
-    A call longer than `patience` seconds is not repeated.
+    A first call over 20 times as long as that stands for the warm ones too.
     """
     warnings.simplefilter("ignore")
     fit = contender.prepare(setting)
     with path.open("rb") as file:
         data = pickle.load(file)
-    before, times = _memory("VmRSS"), []
-    while len(times) < 2 or (len(times) < 200 and sum(times[1:]) < patience / 4):
+
+    def timed() -> tuple[Any, float]:
         began = time.perf_counter()
-        answer = fit(*data)
-        times.append(time.perf_counter() - began)
-        if len(times) == 1:
-            megabytes = _memory("VmHWM") - before
-        if times[-1] > 3 * patience:
-            break
-    return answer, times[0], statistics.median(times[1:] or times), megabytes
+        return fit(*data), time.perf_counter() - began
+
+    before = _memory("VmRSS")
+    (answer, first), megabytes, warm = timed(), _memory("VmHWM") - before, []
+    while sum(warm) < seconds and first < 20 * seconds:
+        warm.append(timed()[1])
+    return answer, first, statistics.median(warm or [first]), megabytes
 
 
 def _memory(field: str) -> float:

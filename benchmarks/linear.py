@@ -99,7 +99,12 @@ def glum(loss: str, solver: str, tol: float) -> Fitter:
     def fit(X, y):
         family = "normal" if loss == "squared" else "binomial"
         estimator = GeneralizedLinearRegressor(
-            family=family, alpha=1 / len(X), l1_ratio=0, solver=solver, gradient_tol=tol, max_iter=10**4
+            family=family,
+            alpha=1 / len(X),
+            l1_ratio=0,
+            solver=solver,
+            gradient_tol=tol,
+            max_iter=10**4,
         ).fit(X, y)
         return estimator.coef_, estimator.intercept_
 
@@ -154,7 +159,10 @@ def peers(loss: str, X: np.ndarray, y: np.ndarray) -> list[Contender]:
             prepare = partial(scikit_learn, package, loss, "auto", X.dtype)
             found.append(Contender(library, "Ridge", prepare, requires=package))
             continue
-        solvers = ["newton-cholesky"] * (size < 2000 and package == "sklearn") + ["newton-cg", "lbfgs"]
+        solvers = ["newton-cholesky"] * (size < 2000 and package == "sklearn") + [
+            "newton-cg",
+            "lbfgs",
+        ]
         for dtype in dict.fromkeys([X.dtype, np.dtype(np.float64)]):
             for solver in solvers:
                 prepare = partial(scikit_learn, package, loss, solver, dtype)

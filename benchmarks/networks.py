@@ -63,7 +63,12 @@ def mlp_classifier(count: int) -> Fitter:
 
     def fit(X, y):
         net = MLPClassifier(
-            HIDDEN, alpha=0, batch_size=BATCH, learning_rate_init=RATE, max_iter=count, random_state=0
+            HIDDEN,
+            alpha=0,
+            batch_size=BATCH,
+            learning_rate_init=RATE,
+            max_iter=count,
+            random_state=0,
         ).fit(X, y)
         return [{"weights": w, "bias": b} for w, b in zip(net.coefs_, net.intercepts_, strict=True)]
 

@@ -56,7 +56,8 @@ def _download(name: str) -> Path:
         except (OSError, ValueError) as error:
             failures.append(f"{url}: {error}")
     raise OSError(
-        f"could not download {name}.gz; give a folder that holds MNIST instead.\n" + "\n".join(failures)
+        f"could not download {name}.gz; give a folder that holds MNIST instead.\n"
+        + "\n".join(failures)
     )
 
 

@@ -23,7 +23,7 @@ class Borrowed:
     middle: Array  # flat
     skipped: Array  # elements before `middle`; traced, so any address runs the same program
     head: Array  # the first block of rows
-    tail: Array  # the last block of rows
+    tail: Array  # the last two
     shape: tuple[int, ...] = static()
 
     @property
@@ -32,19 +32,21 @@ class Borrowed:
 
     def block(self, start: Array) -> Array:
         """The block of rows from `start`, a multiple of the block size or the last block's."""
-        size = len(self.head)
-        place = (start > 0).astype(int) + (start >= self.shape[0] - size)
-        return lax.switch(
-            place, [lambda: self.head, lambda: self._inner(start, size), lambda: self.tail]
-        )
+        size, from_tail = len(self.head), start - (self.shape[0] - len(self.tail))
+        sources = [
+            lambda: self.head,
+            lambda: self._inner(start, size),
+            lambda: lax.dynamic_slice_in_dim(self.tail, from_tail, size),
+        ]
+        return lax.switch((start > 0).astype(int) + (from_tail >= 0), sources)
 
     def take(self, index: Array) -> Array:
-        edge = len(self.head)
-        from_tail = index - (self.shape[0] - edge)
-        inner = jax.vmap(lambda row: self._inner(row, 1)[0])(index)
-        column = (slice(None), *[None] * (len(self.shape) - 1))
-        inner = jnp.where((index < edge)[column], self.head.at[index].get(mode="clip"), inner)
-        return jnp.where((from_tail >= 0)[column], self.tail[jnp.maximum(from_tail, 0)], inner)
+        def one(row: Array) -> Array:
+            from_tail = row - (self.shape[0] - len(self.tail))
+            inner = jnp.where(row < len(self.head), self.head[row], self._inner(row, 1)[0])
+            return jnp.where(from_tail >= 0, self.tail[jnp.maximum(from_tail, 0)], inner)
+
+        return jax.vmap(one)(index)
 
     def _inner(self, start: Array, rows: int) -> Array:
         width = self.head.size // len(self.head)
@@ -65,5 +67,5 @@ def to_device(array: Any, block: int) -> Array | Borrowed:
         return jax.device_put(array)
     skipped = -array.ctypes.data % _ALIGNMENT // array.itemsize
     middle = array.reshape(-1)[skipped : skipped + array.size - spare]
-    parts = jax.device_put((middle, np.int32(skipped), array[:block], array[-block:]))
+    parts = jax.device_put((middle, np.int32(skipped), array[:block], array[-2 * block :]))
     return Borrowed(*parts, array.shape)

@@ -1,7 +1,6 @@
 """Factorisations and conjugate gradients that survive singular and badly scaled matrices."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -27,17 +26,12 @@ def noise(shape: tuple[int, ...], dtype: Any, salt: Any = 0) -> Array:
 
 
 def gram(rows: Array, weight: Array) -> Array:
-    """rowsᵀ · diag(weight) · rows. XLA ignores the symmetry, so large ones go strip by strip."""
-    size = rows.shape[1]
-    weighted = rows * weight[:, None]
-    if size < 512:
-        return weighted.T @ rows
-    strips = [
-        jnp.pad(weighted[:, start:stop].T @ rows[:, :stop], ((0, 0), (0, size - stop)))
-        for start, stop in pairwise([0, size // 2, size])
-    ]
-    lower = jnp.tril(jnp.concatenate(strips))
-    return lower + jnp.tril(lower, -1).T
+    """rowsᵀ · diag(weight) · rows. XLA ignores the symmetry, so of a large one a quarter is mirrored."""
+    weighted, half = (rows * weight[:, None]).T, rows.shape[1] // 2
+    if half < 256:
+        return weighted @ rows
+    top, bottom = weighted[:half] @ rows[:, :half], weighted[half:] @ rows
+    return jnp.block([[top, bottom[:, :half].T], [bottom]])
 
 
 def diagonal(matrix: Array) -> Array:
@@ -45,10 +39,13 @@ def diagonal(matrix: Array) -> Array:
     return lax.slice(matrix.ravel(), (0,), (matrix.size,), (len(matrix) + 1,))
 
 
-def equilibrate(matrix: Array) -> tuple[Array, Array]:
-    """The matrix scaled to a unit diagonal, which removes the units, and the scale of each row."""
+def equilibrate(matrix: Array, otherwise: Any = 1) -> tuple[Array, Array]:
+    """The matrix scaled to a unit diagonal, which removes the units, and the scale of each row.
+
+    A row whose diagonal is zero gets the scale `otherwise`.
+    """
     size = jnp.abs(diagonal(matrix))
-    scale = lax.rsqrt(jnp.where(size > jnp.finfo(matrix.dtype).tiny, size, 1))
+    scale = jnp.where(size > jnp.finfo(matrix.dtype).tiny, lax.rsqrt(size), otherwise)
     return matrix * scale[:, None] * scale, scale
 
 

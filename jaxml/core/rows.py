@@ -68,6 +68,13 @@ class Rows:
         x, y, weight = self.take(starts + jitter)
         return Rows(x, y, weight * (self.count / count), None, count, min(count, self.block))
 
+    def with_targets(self, y: PyTree) -> "Rows":
+        """The same inputs beside another y, unweighted except that rows of weight 0 stay out."""
+        if self.weight is None:
+            return replace(self, y=y)
+        stand_in = self.stand_in[0], jax.tree.map(lambda leaf: leaf[0], y)
+        return replace(self, y=y, weight=self.weight != 0, stand_in=stand_in)
+
     def sum(self, function: Callable[[Batch], PyTree], start: PyTree) -> PyTree:
         """`start` plus `function` of every block. The function must apply the weights."""
         return self.fold(lambda batch: (function(batch), None), start)[0]

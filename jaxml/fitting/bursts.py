@@ -1,6 +1,7 @@
 """The driver, run from the host in bursts of steps short enough to show progress and to interrupt."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from jax import Array
 
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.diagnosis import explain_bad_start
-from jaxml.solvers import driver
+from jaxml.solvers import driver, verdict
 from jaxml.solvers.driver import Job, Run, Stage
 from jaxml.solvers.status import Status
 
@@ -28,12 +29,16 @@ def _advance(job: Job, run: Run, steps: Any) -> tuple[Run, Array]:
     return driver.advance(job, run, steps, _MOST_STEPS)
 
 
+# On jax 0.10 the CPU's older code generator, which later versions lack, compiles in 60% of the time.
+_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+_jit = functools.partial(jax.jit, compiler_options=_OPTIONS)
+
 # A run is donated, so that a solver's memory is updated in place.
-_START = jax.jit(_start, static_argnames="from_zero")
-_ADVANCE = jax.jit(_advance, donate_argnums=1)
+_START = _jit(_start, static_argnames="from_zero")
+_ADVANCE = _jit(_advance, donate_argnums=1)
 _VERDICTS = {
-    Stage.CERTIFY: jax.jit(driver.certify, donate_argnums=1),
-    Stage.ESTIMATE: jax.jit(driver.estimate, donate_argnums=1),
+    Stage.CERTIFY: _jit(verdict.certify, donate_argnums=1),
+    Stage.ESTIMATE: _jit(verdict.estimate, donate_argnums=1),
 }
 
 

@@ -24,7 +24,9 @@ def check_indexing(problem: Problem) -> None:
         # A negative index wraps around without an error, so the probe is one past the end.
         probe = max(leaf.max(), outputs)
         y = jax.tree.map(
-            lambda other, leaf=leaf, probe=probe: np.where(other is leaf, probe, other[0]).astype(other.dtype),
+            lambda other, leaf=leaf, probe=probe: np.where(other is leaf, probe, other[0]).astype(
+                other.dtype
+            ),
             problem.rows.y,
         )
         if _index_errors(Problem(problem.objective, None, problem.structure), y).get():

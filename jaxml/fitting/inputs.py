@@ -126,7 +126,9 @@ def as_numbers(name: str, value: Any) -> np.ndarray:
 
 def _from_frame(name: str, value: Any) -> np.ndarray:
     frame = nw.from_native(value, eager_only=True)
-    columns = [as_numbers(f"{name}'s column {c.name!r}", c.to_numpy()) for c in frame.iter_columns()]
+    columns = [
+        as_numbers(f"{name}'s column {c.name!r}", c.to_numpy()) for c in frame.iter_columns()
+    ]
     if not columns:
         raise ValueError(f"{name} has no columns")
     dtype = _precision([column.dtype for column in columns])

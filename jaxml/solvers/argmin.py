@@ -10,14 +10,16 @@ from jax import Array, lax
 from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
 from jaxml.objective import Objective
-from jaxml.solvers import driver
+from jaxml.solvers import duality
 from jaxml.solvers.choice import choose
+from jaxml.solvers.driver import Job, Run, Stage, advance, start
 from jaxml.solvers.implicit import solve_hessian
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.rule import Rule
-from jaxml.solvers.state import Solver
+from jaxml.solvers.state import Solver, takes_minibatches
 from jaxml.solvers.status import Status
 from jaxml.solvers.structure import Function, Structure
+from jaxml.solvers.verdict import certify, estimate
 
 
 class Solution(NamedTuple):
@@ -49,7 +51,7 @@ def argmin(
     come from the optimum, not from the steps that led there.
 
     >>> solution = argmin(lambda p, a: (p - a) ** 2, 0.0, 3.0)
-    >>> float(solution.params), bool(solution.converged)
+    >>> round(float(solution.params), 5), bool(solution.converged)
     (3.0, True)
     """
     init = jax.tree.map(jnp.asarray, init)
@@ -65,17 +67,17 @@ def argmin(
         function = Function(fun, args)
         problem = Problem(function, None, Structure.of(function, init))
     solver = choose(problem, solver)
-    return _solve(driver.Job(problem, solver, Rule.of(problem, solver, tol, max_steps)), init)
+    return _solve(Job(problem, solver, Rule.of(problem, solver, tol, max_steps)), init)
 
 
 @jax.jit
-def _solve(job: driver.Job, init: PyTree) -> Solution:
+def _solve(job: Job, init: PyTree) -> Solution:
     problem = job.problem
 
-    def find(_: Any, start: Array) -> tuple[Array, Array]:
-        run = driver.solve(job, start)
+    def find(_: Any, first: Array) -> tuple[Array, Array]:
+        run = _run(job, first)
         # As floats, since `custom_root` cannot differentiate past integers.
-        return run.state.point.params, jnp.array([run.code, run.steps, run.gap], start.dtype)
+        return run.state.point.params, jnp.array([run.code, run.steps, run.gap], first.dtype)
 
     with jax.default_matmul_precision("highest"):
         params, report = lax.custom_root(
@@ -88,3 +90,16 @@ def _solve(job: driver.Job, init: PyTree) -> Solution:
         value = problem.value(params)
     status, steps, gap = lax.stop_gradient(report)
     return Solution(problem.unpack(params), value, status.astype(int), steps.astype(int), gap)
+
+
+def _run(job: Job, params: Array) -> Run:
+    """All stages as one traced program."""
+
+    def resume(run: Run) -> Run:
+        run, _ = advance(job, run, job.rule.max_steps)
+        if duality.may_certify(job.problem) and not takes_minibatches(job.solver):
+            run = lax.cond(run.code == Stage.CERTIFY, certify, lambda _, run: run, job, run)
+        # Unlike `cond`, a loop skips the work under `vmap` too, when no member needs it.
+        return lax.while_loop(lambda r: r.code == Stage.ESTIMATE, lambda r: estimate(job, r), run)
+
+    return lax.while_loop(lambda run: run.code >= Stage.ADVANCE, resume, start(job, params))

@@ -15,7 +15,11 @@ def choose(problem: Problem, solver: Solver | None) -> Solver:
         if problem.is_small and is_simple:
             return Newton()
         # Without a layout L-BFGS has no preconditioner, and raw units would defeat it.
-        return Newton() if is_simple and structure.layout is None and structure.size <= 200 else LBFGS()
+        return (
+            Newton()
+            if is_simple and structure.layout is None and structure.size <= 200
+            else LBFGS()
+        )
     if isinstance(solver, type):
         raise TypeError(f"the solver is a class: call it, as in {solver.__name__}()")
     if not (hasattr(solver, "init") and hasattr(solver, "step")):

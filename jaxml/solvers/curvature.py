@@ -42,14 +42,13 @@ def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Arra
 def features(problem: Problem, X: PyTree) -> Array:
     """The rows of a linear model's design matrix."""
     structure = problem.structure
-    assert structure.layout is not None
     zeros = problem.unpack(jnp.zeros(structure.size, structure.dtype))
 
     def first_output(params: PyTree, x: PyTree) -> Array:
         return jnp.ravel(jax.tree.leaves(problem.objective.model(params, x))[0])[0]
 
     gradients = jax.vmap(jax.grad(first_output), (None, 0))(zeros, X)
-    return jax.vmap(structure.layout.features_in)(gradients)
+    return jax.vmap(problem.layout.features_in)(gradients)
 
 
 def row_curvature(problem: Problem, params: Array, batch: Batch) -> tuple[Array, Array]:

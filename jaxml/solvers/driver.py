@@ -1,8 +1,8 @@
-"""The one loop that runs every solver, and the verdict on where it ends.
+"""The one loop that runs every solver.
 
 A run moves through stages. `advance` takes steps until there is reason to think that it is over.
-`certify` or `estimate` then measures the gap, and either ends the run or sends it back. `argmin`
-compiles them as one program; `fit` calls them from the host, and compiles only those it needs.
+`verdict.certify` or `verdict.estimate` then measures the gap, and ends the run or sends it back.
+`argmin` compiles the stages as one program; `fit` calls them, and compiles only those it needs.
 """
 
 from dataclasses import replace
@@ -17,15 +17,12 @@ from jaxml.core.linalg import eps
 from jaxml.core.packing import select
 from jaxml.core.pytree import pytree
 from jaxml.solvers import duality
-from jaxml.solvers.newton import Newton
-from jaxml.solvers.newton_system import fits_densely
 from jaxml.solvers.problem import Problem
-from jaxml.solvers.recession import recedes
 from jaxml.solvers.rule import Rule
 from jaxml.solvers.state import Solver, State, takes_minibatches
 from jaxml.solvers.status import Status
 
-_full_precision = jax.default_matmul_precision("highest")  # GPUs and TPUs default to fewer digits
+full_precision = jax.default_matmul_precision("highest")  # GPUs and TPUs default to fewer digits
 
 
 class Stage(IntEnum):
@@ -64,18 +61,18 @@ class Run(NamedTuple):
     watch: Watch
 
 
-@_full_precision
+@full_precision
 def start(job: Job, params: Array, from_zero: bool = False) -> Run:
     """`from_zero` promises that `params` is the reference point, which saves a pass."""
     problem = job.problem
     state = job.solver.init(problem, params).typed()
     if from_zero or takes_minibatches(job.solver):
-        return _begin(job, state, state.point.value)
-    run = _begin(job, state, problem.value(jnp.zeros_like(params)))
+        return begin(job, state, state.point.value)
+    run = begin(job, state, problem.value(jnp.zeros_like(params)))
     return run._replace(passes=run.passes + 1)
 
 
-def _begin(job: Job, state: State, reference: Array, certify: bool = True) -> Run:
+def begin(job: Job, state: State, reference: Array, certify: bool = True) -> Run:
     point = state.point
     unknown = jnp.full_like(point.value, jnp.inf)
     has_bound: Any = False
@@ -91,7 +88,7 @@ def _begin(job: Job, state: State, reference: Array, certify: bool = True) -> Ru
         certify_below=jnp.where(has_bound, unknown, -1),
     )
     is_finite = jnp.isfinite(point.value) & jnp.isfinite(point.grad).all()
-    code = _first(
+    code = first_that_holds(
         (~is_finite, Status.NON_FINITE),
         (job.rule.max_steps == 0, Stage.ESTIMATE),
         otherwise=Stage.ADVANCE,
@@ -99,7 +96,7 @@ def _begin(job: Job, state: State, reference: Array, certify: bool = True) -> Ru
     return Run(state, code, jnp.int32(0), state.passes, unknown, reference, watch)
 
 
-@_full_precision
+@full_precision
 def advance(job: Job, run: Run, steps: Any, log_size: int = 0) -> tuple[Run, Array]:
     """Take up to `steps` steps. The log has J and the passes so far, from before the first on."""
     job = replace(job, problem=replace(job.problem, reference=run.reference))
@@ -129,7 +126,7 @@ def _step(job: Job, run: Run) -> Run:
     run = run._replace(state=state, steps=run.steps + 1, passes=run.passes + state.passes)
     is_last = run.steps >= rule.max_steps
     if takes_minibatches(job.solver):
-        code = _first((~is_finite | is_last, Stage.ESTIMATE), otherwise=Stage.ADVANCE)
+        code = first_that_holds((~is_finite | is_last, Stage.ESTIMATE), otherwise=Stage.ADVANCE)
         return run._replace(code=code, state=state._replace(stalled=~is_finite))
 
     progress = jnp.abs(before.grad @ move)
@@ -157,7 +154,7 @@ def _step(job: Job, run: Run) -> Run:
     is_due = (is_slow | (has_vanished & problem.structure.can_recede)) & (
         progress < watch.estimate_below
     )
-    code = _first(
+    code = first_that_holds(
         (value < -(jnp.finfo(value.dtype).max ** 0.75), Status.UNBOUNDED),
         (~is_finite, Status.NON_FINITE),
         (is_bound_near, Stage.CERTIFY),
@@ -176,96 +173,7 @@ def _is_worth_estimating(job: Job, run: Run) -> Array:
     return is_close | problem.is_small | problem.structure.linear
 
 
-@_full_precision
-def certify(job: Job, run: Run) -> Run:
-    """Bound the gap by duality."""
-    problem, point = replace(job.problem, reference=run.reference), run.state.point
-    gap, is_convex = duality.certify(problem, point)
-    lam, _ = duality.ridge(problem, point.params)
-    goal = job.rule.aim * job.rule.scale(problem, point.value)
-    below = duality.bound(point.grad, lam) * _shortfall(goal, gap)
-    code = _first(
-        (is_convex & (gap <= goal), Status.CONVERGED),
-        (~is_convex | run.state.stalled | (run.steps >= job.rule.max_steps), Stage.ESTIMATE),
-        otherwise=Stage.ADVANCE,
-    )
-    watch = run.watch._replace(certify_below=jnp.where(is_convex, below, -1))
-    gap = jnp.where(is_convex, gap, jnp.inf)
-    return run._replace(code=code, gap=gap, passes=run.passes + 2, watch=watch)
-
-
-@_full_precision
-def estimate(job: Job, run: Run) -> Run:
-    """Measure the gap by what Newton's method gains from here. The solver's point stays as it is."""
-    problem, rule = replace(job.problem, reference=run.reference), job.rule
-    point, watch = run.state.point, run.watch
-    if takes_minibatches(job.solver):
-        value = problem.value(point.params)
-        is_finite = jnp.isfinite(value) & ~run.state.stalled
-        code = _first((is_finite, Status.MAX_STEPS), otherwise=Status.NON_FINITE)
-        state = run.state._replace(point=point._replace(value=value))
-        return run._replace(state=state, code=code, passes=run.passes + 1)
-
-    is_cheap = problem.is_small or (problem.structure.linear and fits_densely(problem))
-    limit = 60 if is_cheap else 4
-    check = Job(problem, Newton(), Rule(rule.tol, rule.aim / 10, eps(point.value), limit + 1))
-    polish = _begin(check, Newton().resume(problem, point).typed(), run.reference, certify=False)
-    below = jnp.where(jnp.isinf(watch.estimate_below), jnp.inf, jnp.finfo(point.value.dtype).max)
-    polish = polish._replace(watch=polish.watch._replace(estimate_below=below.astype(point.value.dtype)))
-    polish, _ = advance(check, polish, limit)
-    end, newton = polish.state.point, polish.state.memory
-
-    noise = problem.noise(point.value)
-    gained = jnp.maximum(point.grad @ (point.params - end.params), point.value - end.value - noise)
-    has_settled = newton.is_exact & (newton.decrement <= noise) & (polish.code != Stage.ADVANCE)
-    left = jnp.minimum(polish.gap, jnp.where(has_settled, 10 * newton.decrement, jnp.inf))
-    gap = jnp.maximum(gained, 0) + left
-    is_unbounded = polish.code == Status.UNBOUNDED
-    if problem.structure.can_recede:
-        is_unbounded |= lax.cond(
-            jnp.isinf(polish.gap), lambda: recedes(problem, end, newton.direction), lambda: False
-        )
-
-    is_idle = watch.idle >= watch.patience
-    is_limited = run.state.stalled | (
-        is_idle & (gained <= noise + eps(noise) ** 0.5 * jnp.abs(point.value))
-    )
-    is_last = run.steps >= rule.max_steps
-    is_met = rule.is_met(problem, point.value, gap, polish.state.rounding, is_limited | is_last)
-    code = _first(
-        (is_unbounded, Status.UNBOUNDED),
-        (is_met, Status.CONVERGED),
-        (is_limited, Status.PRECISION_LIMIT),
-        (is_last, Status.MAX_STEPS),
-        otherwise=Stage.ADVANCE,
-    )
-    watch = watch._replace(
-        patience=jnp.where(is_idle, 4 * watch.patience, watch.patience),
-        estimate_below=jnp.minimum(watch.progress, watch.estimate_below)
-        * _shortfall(rule.aim * rule.scale(problem, point.value), gap),
-    )
-    return run._replace(code=code, gap=gap, passes=run.passes + polish.passes, watch=watch)
-
-
-def solve(job: Job, params: Array) -> Run:
-    """All stages as one traced program."""
-
-    def resume(run: Run) -> Run:
-        run, _ = advance(job, run, job.rule.max_steps)
-        if duality.may_certify(job.problem) and not takes_minibatches(job.solver):
-            run = lax.cond(run.code == Stage.CERTIFY, certify, lambda _, run: run, job, run)
-        # Unlike `cond`, a loop skips the work under `vmap` too, when no member needs it.
-        return lax.while_loop(lambda r: r.code == Stage.ESTIMATE, lambda r: estimate(job, r), run)
-
-    return lax.while_loop(lambda run: run.code >= Stage.ADVANCE, resume, start(job, params))
-
-
-def _shortfall(goal: Array, gap: Array) -> Array:
-    """The factor by which a sign of convergence must shrink before the gap is measured again."""
-    return jnp.clip(jnp.nan_to_num(goal / gap), 1e-3, 0.5)
-
-
-def _first(*cases: tuple[Any, int], otherwise: int) -> Array:
+def first_that_holds(*cases: tuple[Any, int], otherwise: int) -> Array:
     code = jnp.int32(otherwise)
     for condition, value in reversed(cases):
         code = jnp.where(condition, jnp.int32(value), code)

@@ -7,7 +7,7 @@ it is first moved to its optimum, which needs the outputs but no further pass ov
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxml.core.linalg import conjugate_gradients, eps, noise
 from jaxml.core.pytree import PyTree
@@ -24,9 +24,8 @@ def may_certify(problem: Problem) -> bool:
 
 def ridge(problem: Problem, params: Array) -> tuple[Array, Array]:
     """λ for each parameter, and whether the bound applies: all features but one are penalised."""
-    assert problem.structure.layout is not None
     lam, is_diagonal = penalty_diagonal(problem, params)
-    is_free = problem.structure.layout.to_matrix(lam == 0)
+    is_free = problem.layout.to_matrix(lam == 0)
     return lam, is_diagonal & (is_free == is_free[0]).all() & (is_free[0].sum() <= 1)
 
 
@@ -37,8 +36,7 @@ def bound(grad: Array, lam: Array) -> Array:
 
 def certify(problem: Problem, point: Point) -> tuple[Array, Array]:
     """An upper bound on the gap, in two passes, and whether the loss is convex as it requires."""
-    layout = problem.structure.layout
-    assert layout is not None
+    layout = problem.layout
     lam, _ = ridge(problem, point.params)
     free = (lam == 0).astype(lam.dtype)
 

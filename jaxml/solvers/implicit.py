@@ -15,7 +15,9 @@ def solve_hessian(multiply: Operator, target: Array) -> Array:
     def densely(multiply: Operator, target: Array) -> Array:
         identity = jnp.eye(len(target), dtype=target.dtype)
         scaled, scale = equilibrate(lax.map(multiply, identity, batch_size=32))
-        return scale * (jnp.linalg.pinv(scaled, 10 * eps(target), hermitian=True) @ (scale * target))
+        return scale * (
+            jnp.linalg.pinv(scaled, 10 * eps(target), hermitian=True) @ (scale * target)
+        )
 
     def iteratively(multiply: Operator, target: Array) -> Array:
         reduction = (100 * eps(target)) ** 2

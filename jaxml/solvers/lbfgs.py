@@ -9,7 +9,7 @@ from jaxml.core.linalg import eps
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count
 from jaxml.solvers.line_search import line_search
-from jaxml.solvers.preconditioner import K, Preconditioner
+from jaxml.solvers.preconditioning import Preconditioner
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.state import State
 
@@ -45,9 +45,11 @@ class LBFGS:
         point, memory, passes = state.point, state.memory, jnp.int32(0)
         if memory.preconditioner is not None:
             preconditioner, passes = memory.preconditioner.refresh(problem, point)
-            stored = jnp.where((passes > 0) & (not K("KEEP", 0)), 0, memory.stored)
+            # Pairs from before a rebuild tell of a curvature that has since changed.
+            stored = jnp.where(passes > 0, 0, memory.stored)
             memory = memory._replace(preconditioner=preconditioner, stored=stored)
-        found = line_search(problem, point, -self._solve(problem, memory, point.grad), flatness=K("FLAT", 0.9))
+            passes += preconditioner.passes_to_apply(problem)
+        found = line_search(problem, point, -self._solve(problem, memory, point.grad))
 
         move, change = found.point.params - point.params, found.point.grad - point.grad
         is_curved = move @ change > eps(move) * jnp.abs(move @ point.grad)
@@ -76,12 +78,21 @@ class LBFGS:
             move, change = pair(age := pairs - 1 - index)
             return vector + (shares[age] - change @ vector / (move @ change)) * move
 
-        vector, shares = lax.fori_loop(0, pairs, backward, (grad, jnp.zeros_like(memory.moves[:, 0])))
-        move, change = pair(jnp.int32(0))
-        if memory.preconditioner is None:
-            solved, first_scale = change, 1 / jnp.maximum(jnp.abs(grad).max(), eps(grad) ** 4)
-        else:
-            vector, solved = memory.preconditioner.apply(problem, jnp.stack([vector, change]))
-            first_scale = jnp.ones((), grad.dtype)
-        scale = jnp.where(pairs > 0, move @ change / (change @ solved), first_scale) if K("GAMMA", 1) else K("G", 1.)
-        return lax.fori_loop(0, pairs, forward, scale * vector)
+        vector, shares = lax.fori_loop(
+            0, pairs, backward, (grad, jnp.zeros_like(memory.moves[:, 0]))
+        )
+        return lax.fori_loop(0, pairs, forward, _first_guess(problem, memory, vector))
+
+
+def _first_guess(problem: Problem, memory: _Memory, vector: Array) -> Array:
+    """The preconditioner times a vector, scaled to the last pair's curvature where it needs that."""
+    preconditioner, last = memory.preconditioner, (memory.stored - 1) % len(memory.moves)
+    move, change = memory.moves[last], memory.changes[last]
+    if preconditioner is None:
+        solved, blind = change, 1 / jnp.maximum(jnp.abs(vector).max(), eps(vector) ** 4)
+    else:
+        vector = preconditioner.apply(problem, vector)
+        if preconditioner.is_to_scale(problem):
+            return vector
+        solved, blind = preconditioner.apply(problem, change), jnp.ones((), vector.dtype)
+    return jnp.where(memory.stored > 0, move @ change / (change @ solved), blind) * vector

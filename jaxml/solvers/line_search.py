@@ -51,6 +51,9 @@ def line_search(
         here = jnp.stack([length, point.value, slope])
         low, high = jnp.where(is_low, here, search.low), jnp.where(is_low, search.high, here)
         following = _next_length(low, high, first_slope, search.trials, slack)
+        # A first trial may be too long by any factor, where the curvature has all but vanished.
+        plausible = 10 * problem.size(start.value) / jnp.abs(first_slope)
+        following = jnp.where(low[0] == 0, jnp.minimum(following, plausible), following)
         best = select(is_low, point, search.best)
         return _Search(best, low, high, jnp.where(done, 0, following), search.trials + 1)
 

@@ -8,7 +8,7 @@ from jax import Array
 from jaxml.core.pytree import pytree
 from jaxml.solvers.line_search import line_search
 from jaxml.solvers.newton_system import fits_densely, solve_densely, solve_iteratively
-from jaxml.solvers.preconditioner import Preconditioner
+from jaxml.solvers.preconditioning import Preconditioner
 from jaxml.solvers.problem import Point, Problem
 from jaxml.solvers.state import State
 
@@ -38,7 +38,9 @@ class Newton:
     def resume(self, problem: Problem, point: Point) -> State:
         preconditioner = None if fits_densely(problem) else Preconditioner.empty(problem)
         unknown, no = jnp.full_like(point.value, jnp.inf), jnp.array(False)
-        return State(point, NewtonMemory(jnp.zeros_like(point.grad), unknown, no, no, preconditioner))
+        return State(
+            point, NewtonMemory(jnp.zeros_like(point.grad), unknown, no, no, preconditioner)
+        )
 
     def step(self, problem: Problem, state: State) -> State:
         point, before = state.point, state.memory

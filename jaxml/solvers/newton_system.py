@@ -8,7 +8,7 @@ from jax import Array, lax
 
 from jaxml.core.linalg import cholesky, conjugate_gradients, diagonal, eps, equilibrate, noise
 from jaxml.solvers.curvature import hessian, penalty_diagonal
-from jaxml.solvers.preconditioner import Preconditioner
+from jaxml.solvers.preconditioning import Preconditioner
 from jaxml.solvers.problem import Point, Problem
 
 _MOST_PRODUCTS = 500
@@ -33,7 +33,9 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
     matrix = hessian(problem, point.params)
     rounding = _rounding(point, jnp.abs(diagonal(matrix)) @ point.params**2)
     extra = _pin_shifts(problem, point.params, matrix)
-    scaled, scale = equilibrate(matrix + extra)
+    # Where there is no curvature, the slope is all that tells of a parameter's units.
+    reach = jnp.sqrt(problem.size(point.value)) / jnp.abs(point.grad)
+    scaled, scale = equilibrate(matrix + extra, jnp.where(jnp.isfinite(reach), reach, 1))
     factor = cholesky(scaled)
 
     def plainly() -> tuple[Array, Array, Array]:
@@ -75,18 +77,19 @@ def solve_iteratively(
         return problem.hessian_times(point.params, vector)
 
     def precondition(vector: Array) -> Array:
-        return preconditioner.apply(problem, vector[None])[0]
+        return preconditioner.apply(problem, vector)
 
     reduction = jnp.where(is_near, 1e-6, 1e-2).astype(point.value.dtype)
     limit = jnp.where(is_near, _MOST_PRODUCTS, 50)
     end, is_solved = conjugate_gradients(multiply, precondition, -point.grad, reduction, limit)
     direction = jnp.where((end.steps == 1) & ~(end.curvature > 0), end.direction, end.solution)
-    is_exact, passes = is_solved & (is_near | (end.steps == 0)), end.steps + 1
+    is_exact, passes = is_solved & (is_near | (end.steps == 0)), end.steps
 
+    per_step = 1 + preconditioner.passes_to_apply(problem)
     shaken = point.params * jnp.sign(noise(point.params.shape, point.params.dtype))
     rounding = _rounding(point, jnp.abs(shaken @ multiply(shaken)))
     if problem.structure.convex:
-        return Proposal(direction, is_exact, rounding, passes)
+        return Proposal(direction, is_exact, rounding, per_step * passes + 1)
 
     # The gradient can be blind to a way down, as it is on a saddle. A random start is not.
     random = noise(point.params.shape, point.params.dtype)
@@ -95,7 +98,9 @@ def solve_iteratively(
     is_saddle = probe.curvature < -(eps(random) ** 0.5)
     way_out = _way_out(problem, point, probe.direction, probe.curvature * probe.energy)
     direction = _escaping(problem, point, direction, is_saddle, way_out)
-    return Proposal(direction, is_exact & ~is_saddle, rounding, passes + probe.steps)
+    return Proposal(
+        direction, is_exact & ~is_saddle, rounding, per_step * (passes + probe.steps) + 1
+    )
 
 
 def _rounding(point: Point, energy: Array) -> Array:
@@ -122,8 +127,7 @@ def _pin_shifts(problem: Problem, params: Array, matrix: Array) -> Array:
 
 def _way_out(problem: Problem, point: Point, axis: Array, curvature: Array) -> Array:
     """A step down a direction of negative curvature, long enough to lower J by a visible amount."""
-    size = jnp.maximum(jnp.abs(point.value), problem.gain(point.value))
-    length = jnp.sqrt(0.01 * jnp.where(size > 0, size, 1) / jnp.abs(curvature))
+    length = jnp.sqrt(0.01 * problem.size(point.value) / jnp.abs(curvature))
     return jnp.where(point.grad @ axis > 0, -length, length) * axis
 
 

@@ -12,6 +12,7 @@ from jaxml.core.packing import Packing, pack
 from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.rows import Batch, Rows, block_size
 from jaxml.objective import Objective
+from jaxml.solvers.layout import Layout
 from jaxml.solvers.structure import Structure
 
 Scalar = Callable[[Array], Array]
@@ -50,6 +51,12 @@ class Problem:
     def total_weight(self) -> Any:
         """Learning rates act on J divided by this."""
         return 1 if self.rows is None else self.rows.total_weight
+
+    @property
+    def layout(self) -> Layout:
+        """For code that runs only where the structure has a layout."""
+        assert self.structure.layout is not None
+        return self.structure.layout
 
     @property
     def is_small(self) -> bool:
@@ -97,6 +104,11 @@ class Problem:
         """How far rounding may move a computed J."""
         reference = jnp.where(jnp.isfinite(self.reference), self.reference, 0)
         return 8 * eps(value) * (jnp.abs(value) + jnp.abs(reference))
+
+    def size(self, value: Array) -> Array:
+        """A positive guess at how much J can change."""
+        size = jnp.abs(value) + self.gain(value)
+        return jnp.where(size > 0, size, 1)
 
     def gain(self, value: Array) -> Array:
         """How far J lies from its reference. It does not change when a constant is added to J."""

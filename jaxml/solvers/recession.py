@@ -49,14 +49,19 @@ def _falls_along(problem: Problem, start: Point, ray: Array) -> Array:
 
 def _unopposed(problem: Problem, params: Array) -> Array:
     """A step in the coefficients that no row pushes back on, of at most 1 in any row's output."""
-    layout = problem.structure.layout
-    assert layout is not None
+    layout = problem.layout
 
     def pushes(batch: Batch) -> Array:
         outputs = jax.vmap(problem.output, (None, 0))(params, batch.x)
         signs = jnp.sign(jax.vmap(jax.grad(problem.output_loss))(outputs, batch.y))
         signs, rows = signs * (batch.weight > 0)[:, None], features(problem, batch.x)
-        return jnp.stack([signs.T @ jnp.sign(rows), jnp.abs(signs).T @ (rows != 0), jnp.abs(signs).T @ jnp.abs(rows)])
+        return jnp.stack(
+            [
+                signs.T @ jnp.sign(rows),
+                jnp.abs(signs).T @ (rows != 0),
+                jnp.abs(signs).T @ jnp.abs(rows),
+            ]
+        )
 
     start = jnp.zeros((3, layout.outputs, layout.features), params.dtype)
     net, rows, size = problem.rows.sum(pushes, start)

@@ -1,0 +1,94 @@
+"""The stages that measure a run's gap, whichever solver made it."""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml.core.linalg import eps
+from jaxml.solvers import duality
+from jaxml.solvers.driver import Job, Run, Stage, advance, begin, first_that_holds, full_precision
+from jaxml.solvers.newton import Newton
+from jaxml.solvers.newton_system import fits_densely
+from jaxml.solvers.recession import recedes
+from jaxml.solvers.rule import Rule
+from jaxml.solvers.state import takes_minibatches
+from jaxml.solvers.status import Status
+
+
+@full_precision
+def certify(job: Job, run: Run) -> Run:
+    """Bound the gap by duality."""
+    problem, point = replace(job.problem, reference=run.reference), run.state.point
+    gap, is_convex = duality.certify(problem, point)
+    lam, _ = duality.ridge(problem, point.params)
+    goal = job.rule.aim * job.rule.scale(problem, point.value)
+    below = duality.bound(point.grad, lam) * _shortfall(goal, gap)
+    code = first_that_holds(
+        (is_convex & (gap <= goal), Status.CONVERGED),
+        (~is_convex | run.state.stalled | (run.steps >= job.rule.max_steps), Stage.ESTIMATE),
+        otherwise=Stage.ADVANCE,
+    )
+    watch = run.watch._replace(certify_below=jnp.where(is_convex, below, -1))
+    gap = jnp.where(is_convex, gap, jnp.inf)
+    return run._replace(code=code, gap=gap, passes=run.passes + 2, watch=watch)
+
+
+@full_precision
+def estimate(job: Job, run: Run) -> Run:
+    """Measure the gap by what Newton's method gains from here. The solver's point stays as it is."""
+    problem, rule = replace(job.problem, reference=run.reference), job.rule
+    point, watch = run.state.point, run.watch
+    if takes_minibatches(job.solver):
+        value = problem.value(point.params)
+        is_finite = jnp.isfinite(value) & ~run.state.stalled
+        code = first_that_holds((is_finite, Status.MAX_STEPS), otherwise=Status.NON_FINITE)
+        state = run.state._replace(point=point._replace(value=value))
+        return run._replace(state=state, code=code, passes=run.passes + 1)
+
+    is_cheap = problem.is_small or (problem.structure.linear and fits_densely(problem))
+    limit = 60 if is_cheap else 4
+    check = Job(problem, Newton(), Rule(rule.tol, rule.aim / 10, eps(point.value), limit + 1))
+    polish = begin(check, Newton().resume(problem, point).typed(), run.reference, certify=False)
+    below = jnp.where(jnp.isinf(watch.estimate_below), jnp.inf, jnp.finfo(point.value.dtype).max)
+    polish = polish._replace(
+        watch=polish.watch._replace(estimate_below=below.astype(point.value.dtype))
+    )
+    polish, _ = advance(check, polish, limit)
+    end, newton = polish.state.point, polish.state.memory
+
+    noise = problem.noise(point.value)
+    gained = jnp.maximum(point.grad @ (point.params - end.params), point.value - end.value - noise)
+    has_settled = newton.is_exact & (newton.decrement <= noise) & (polish.code != Stage.ADVANCE)
+    left = jnp.minimum(polish.gap, jnp.where(has_settled, 10 * newton.decrement, jnp.inf))
+    gap = jnp.maximum(gained, 0) + left
+    is_unbounded = polish.code == Status.UNBOUNDED
+    if problem.structure.can_recede:
+        is_unbounded |= lax.cond(
+            jnp.isinf(polish.gap), lambda: recedes(problem, end, newton.direction), lambda: False
+        )
+
+    is_idle = watch.idle >= watch.patience
+    is_limited = run.state.stalled | (
+        is_idle & (gained <= noise + eps(noise) ** 0.5 * jnp.abs(point.value))
+    )
+    is_last = run.steps >= rule.max_steps
+    is_met = rule.is_met(problem, point.value, gap, polish.state.rounding, is_limited | is_last)
+    code = first_that_holds(
+        (is_unbounded, Status.UNBOUNDED),
+        (is_met, Status.CONVERGED),
+        (is_limited, Status.PRECISION_LIMIT),
+        (is_last, Status.MAX_STEPS),
+        otherwise=Stage.ADVANCE,
+    )
+    watch = watch._replace(
+        patience=jnp.where(is_idle, 4 * watch.patience, watch.patience),
+        estimate_below=jnp.minimum(watch.progress, watch.estimate_below)
+        * _shortfall(rule.aim * rule.scale(problem, point.value), gap),
+    )
+    return run._replace(code=code, gap=gap, passes=run.passes + polish.passes, watch=watch)
+
+
+def _shortfall(goal: Array, gap: Array) -> Array:
+    """The factor by which a sign of convergence must shrink before the gap is measured again."""
+    return jnp.clip(jnp.nan_to_num(goal / gap), 1e-3, 0.5)
