@@ -11,7 +11,7 @@ import numpy as np
 import jaxml
 from jaxml import losses, models, penalties, solvers
 
-_SOLVERS = {
+_SOLVERS: dict[str, solvers.Solver] = {
     "LBFGS": solvers.LBFGS(),
     "LBFGS, plain": solvers.LBFGS(precondition=False),
     "Newton": solvers.Newton(),

@@ -16,9 +16,9 @@ from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
 from jaxml.solvers import LBFGS, Adam, GradientDescent, Newton, Solver
-from jaxml.solvers.choice import choose
+from jaxml.solvers.choice import plan
 from jaxml.solvers.driver import Job, Stage
-from jaxml.solvers.rule import TOL, Rule
+from jaxml.solvers.rule import TOL
 from jaxml.solvers.state import takes_minibatches
 
 
@@ -107,18 +107,15 @@ def compare(
     if not labelled:
         raise ValueError("solvers is empty")
     with precision(task.init.dtype):
-        chosen = {str(label): choose(task.problem, solver) for label, solver in labelled.items()}
-        entries = {
-            label: _race(task, solver, Rule.of(task.problem, solver, tol, max_steps), time_budget)
-            for label, solver in chosen.items()
-        }
+        jobs = {str(name): plan(task.problem, s, tol, max_steps) for name, s in labelled.items()}
+        entries = {label: _race(task, job, time_budget) for label, job in jobs.items()}
     lowest = min(np.nanmin(entry.values) for entry in entries.values())
     return Comparison(
         {label: dataclasses.replace(e, gaps=e.values - lowest) for label, e in entries.items()}
     )
 
 
-def _label(solvers: list[Solver]) -> dict[str, Solver]:
+def _label(solvers: list[Any]) -> dict[str, Solver]:
     """Each solver's class, with the numbers in which it differs from the default."""
     labelled: dict[str, Solver] = {}
     for solver in solvers:
@@ -157,10 +154,10 @@ class _Clock:
 _exact_value = jax.jit(lambda problem, params: problem.value(params))
 
 
-def _race(task: Task, solver: Solver, rule: Rule, time_budget: float | None) -> Entry:
+def _race(task: Task, job: Job, time_budget: float | None) -> Entry:
     clock, budget = _Clock(), time_budget or math.inf
-    bursts = Bursts(Job(task.problem, solver, rule), task.init, call=clock.call)
-    is_estimated = takes_minibatches(solver)  # then the exact J is found off the clock
+    bursts = Bursts(job, task.init, call=clock.call)
+    is_estimated = takes_minibatches(job.solver)  # then the exact J is found off the clock
     seconds, exact = [clock.running], []
     if is_estimated:
         exact.append(_exact_value(task.problem, task.init))

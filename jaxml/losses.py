@@ -167,7 +167,7 @@ class Custom(Loss):
     """
 
     functions: _Functions
-    likelihood: bool = static(False)
+    likelihood: bool = static(default=False)
 
     target = "any"
     convex = False

@@ -28,8 +28,8 @@ class Linear:
     11.5
     """
 
-    outputs: int | None = static(None)
-    bias: bool = static(True)
+    outputs: int | None = static(default=None)
+    bias: bool = static(default=True)
 
     def __post_init__(self) -> None:
         if self.outputs is not None:
@@ -52,8 +52,8 @@ class MLP:
     Weights start uniform with the variance of Glorot and Bengio (2010), drawn from `seed`.
     """
 
-    hidden: tuple[int, ...] = static((100,))
-    outputs: int | None = static(None)
+    hidden: tuple[int, ...] = static(default=(100,))
+    outputs: int | None = static(default=None)
     activation: Callable[[Array], Array] = jax.nn.relu
     seed: int = 0
 

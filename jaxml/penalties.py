@@ -59,14 +59,14 @@ class L2(Penalty):
     """
 
     lam: Any = 1.0
-    on: Names = static(None)
+    on: Names = static(default=None)
 
     def __post_init__(self) -> None:
         check_number(self, "lam")
         _freeze_names(self)
 
     def __call__(self, params: PyTree) -> Array:
-        return 0.5 * sum(self._square(leaf) for leaf in _selected(self, params))
+        return 0.5 * _total(self._square, self, params)
 
     def _square(self, leaf: Array) -> Array:
         lam = jnp.asarray(self.lam, leaf.dtype)
@@ -83,7 +83,7 @@ class Quadratic(Penalty):
     """
 
     matrix: Any
-    on: Names = static(None)
+    on: Names = static(default=None)
 
     def __post_init__(self) -> None:
         _freeze_names(self)
@@ -102,7 +102,7 @@ class Quadratic(Penalty):
             )
 
     def __call__(self, params: PyTree) -> Array:
-        return 0.5 * sum(self._form(leaf) for leaf in _selected(self, params))
+        return 0.5 * _total(self._form, self, params)
 
     def _form(self, leaf: Array) -> Array:
         matrix = jnp.asarray(self.matrix, leaf.dtype)
@@ -117,6 +117,10 @@ def _freeze_names(penalty: L2 | Quadratic) -> None:
     if penalty.on is not None:
         names = [penalty.on] if isinstance(penalty.on, str | int) else penalty.on
         vars(penalty)["on"] = tuple(map(str, names))
+
+
+def _total(term: Callable[[Array], Array], penalty: Any, params: PyTree) -> Array:
+    return jnp.asarray(sum(map(term, _selected(penalty, params))))
 
 
 def _selected(penalty: Any, params: PyTree) -> list[Array]:

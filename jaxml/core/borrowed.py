@@ -67,5 +67,5 @@ def to_device(array: Any, block: int) -> Array | Borrowed:
         return jax.device_put(array)
     skipped = -array.ctypes.data % _ALIGNMENT // array.itemsize
     middle = array.reshape(-1)[skipped : skipped + array.size - spare]
-    parts = jax.device_put((middle, np.int32(skipped), array[:block], array[-2 * block :]))
-    return Borrowed(*parts, array.shape)
+    parts: tuple[Any, Any, Any, Any] = middle, np.int32(skipped), array[:block], array[-2 * block :]
+    return jax.device_put(Borrowed(*parts, array.shape))

@@ -26,7 +26,7 @@ def noise(shape: tuple[int, ...], dtype: Any, salt: Any = 0) -> Array:
 
 
 def gram(rows: Array, weight: Array) -> Array:
-    """rowsᵀ · diag(weight) · rows. XLA ignores the symmetry, so of a large one a quarter is mirrored."""
+    """rowsᵀ · diag(weight) · rows. XLA ignores symmetry, so we mirror a quarter of a large one."""
     weighted, half = (rows * weight[:, None]).T, rows.shape[1] // 2
     if half < 256:
         return weighted @ rows
@@ -86,7 +86,7 @@ class Iterate(NamedTuple):
     direction: Array
     energy: Array  # residual · M⁻¹ · residual
     curvature: Array  # the last direction's, per unit of that energy
-    steps: Array
+    steps: Any
 
 
 def conjugate_gradients(
@@ -110,7 +110,7 @@ def conjugate_gradients(
         energy = residual @ preconditioned
         direction = preconditioned + energy / at.energy * at.direction
         moved = (at.solution + at.direction / curvature, residual, direction, energy)
-        return Iterate(*select(curvature > 0, moved, at[:4]), curvature, at.steps + 1)
+        return Iterate._make((*select(curvature > 0, moved, at[:4]), curvature, at.steps + 1))
 
     start = Iterate(jnp.zeros_like(target), target, first, initial, jnp.ones_like(initial), 0)
     end = lax.while_loop(unfinished, improve, start)

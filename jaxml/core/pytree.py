@@ -11,7 +11,7 @@ PyTree = Any
 T = TypeVar("T")
 
 
-def static(default: Any = dataclasses.MISSING) -> Any:
+def static(*, default: Any = dataclasses.MISSING) -> Any:
     """Declare a field whose value selects the compiled program, such as a size."""
     return dataclasses.field(default=default, metadata={"static": True})
 

@@ -1,7 +1,6 @@
-"""The driver, run from the host in bursts of steps short enough to show progress and to interrupt."""
+"""The driver, run from the host in bursts short enough to show progress and to interrupt."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -29,16 +28,16 @@ def _advance(job: Job, run: Run, steps: Any) -> tuple[Run, Array]:
     return driver.advance(job, run, steps, _MOST_STEPS)
 
 
-# On jax 0.10 the CPU's older code generator, which later versions lack, compiles in 60% of the time.
-_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-_jit = functools.partial(jax.jit, compiler_options=_OPTIONS)
-
+# A small problem's first call is all compiling. On jax 0.10 the CPU's older code generator, which
+# later versions lack, needs 60% of the time.
+_QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+_AT_ONCE = jax.jit(_start, static_argnames="from_zero", compiler_options=_QUICK_TO_COMPILE)
+_START = jax.jit(_start, static_argnames="from_zero")
 # A run is donated, so that a solver's memory is updated in place.
-_START = _jit(_start, static_argnames="from_zero")
-_ADVANCE = _jit(_advance, donate_argnums=1)
+_ADVANCE = jax.jit(_advance, donate_argnums=1)
 _VERDICTS = {
-    Stage.CERTIFY: _jit(verdict.certify, donate_argnums=1),
-    Stage.ESTIMATE: _jit(verdict.estimate, donate_argnums=1),
+    Stage.CERTIFY: jax.jit(verdict.certify, donate_argnums=1),
+    Stage.ESTIMATE: jax.jit(verdict.estimate, donate_argnums=1),
 }
 
 
@@ -53,14 +52,17 @@ class Bursts:
     calls cost more than steps.
     """
 
+    run: Run
+    code: int
+
     def __init__(
         self, job: Job, init: np.ndarray, at_once: bool = False, call: Callable[..., Any] = _call
     ) -> None:
         self.job, self._call, self._burst = job, call, 1
         self._log: list[np.ndarray] = []
         self.steps = 0
-        steps = _MOST_STEPS if at_once else None
-        self._record(*call(_START, job, init, steps, from_zero=not init.any()))
+        program, steps = (_AT_ONCE, _MOST_STEPS) if at_once else (_START, None)
+        self._record(*call(program, job, init, steps, from_zero=not init.any()))
         if self.code == Status.NON_FINITE and not self.steps:
             explain_bad_start(job.problem, init)
 

@@ -11,9 +11,7 @@ from jaxml.fitting.progress import progress_bar
 from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
-from jaxml.solvers.choice import choose
-from jaxml.solvers.driver import Job
-from jaxml.solvers.rule import Rule
+from jaxml.solvers.choice import plan
 from jaxml.solvers.state import Solver, takes_minibatches
 from jaxml.solvers.status import Status
 
@@ -53,13 +51,12 @@ def fit(
     """
     task = Task.of(J, X, y, sample_weight, init)
     with precision(task.init.dtype):
-        solver = choose(task.problem, solver)
-        rule = Rule.of(task.problem, solver, tol, max_steps)
-        at_once = task.problem.is_small and not takes_minibatches(solver)
-        bursts = Bursts(Job(task.problem, solver, rule), task.init, at_once)
-        _finish(bursts, progress, rule.max_steps if takes_minibatches(solver) else None)
+        job = plan(task.problem, solver, tol, max_steps)
+        has_epochs = takes_minibatches(job.solver)
+        bursts = Bursts(job, task.init, at_once=task.problem.is_small and not has_epochs)
+        _finish(bursts, progress, job.rule.max_steps if has_epochs else None)
         result = make_fit(task, bursts)
-    ran_its_epochs = takes_minibatches(solver) and result.status == Status.MAX_STEPS
+    ran_its_epochs = has_epochs and result.status == Status.MAX_STEPS
     if not (result.converged or ran_its_epochs):
         message = f"{result.status} after {result.steps} steps. {result.status.message}"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)

@@ -13,7 +13,7 @@ _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def map_arrays(function: Callable[[str, Any], Any], name: str, tree: PyTree) -> PyTree:
-    """Apply `function(name, leaf)`. Lists are arrays, and so is a tuple of plain numbers or labels."""
+    """Apply `function(name, leaf)`. Lists are arrays, and so are tuples of numbers or labels."""
     if isinstance(tree, np.ndarray):
         return function(name, tree)
     return jax.tree.map_with_path(
@@ -92,7 +92,7 @@ def read_params(init: PyTree, dtype: np.dtype) -> PyTree:
         arrays.append(as_finite(name, as_numbers(name, leaf), dtype))
     if not sum(array.size for array in arrays):
         raise ValueError("init holds no parameters")
-    return treedef.unflatten(arrays)
+    return jax.tree.unflatten(treedef, arrays)
 
 
 def _is_nested_numbers(node: Any) -> bool:

@@ -9,7 +9,7 @@ _QUIET_SECONDS = 2.0
 
 
 def progress_bar(progress: bool | None, total: int | None) -> Any:
-    """A bar, or None. By default it shows at a terminal or in a notebook, once a fit proves long."""
+    """A bar, or None. By default, at a terminal or in a notebook, once a fit proves long."""
     if progress is None and not _is_watched():
         return None
     if progress is not None and not progress:

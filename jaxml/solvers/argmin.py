@@ -11,11 +11,10 @@ from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
 from jaxml.objective import Objective
 from jaxml.solvers import duality
-from jaxml.solvers.choice import choose
+from jaxml.solvers.choice import plan
 from jaxml.solvers.driver import Job, Run, Stage, advance, start
 from jaxml.solvers.implicit import solve_hessian
 from jaxml.solvers.problem import Problem
-from jaxml.solvers.rule import Rule
 from jaxml.solvers.state import Solver, takes_minibatches
 from jaxml.solvers.status import Status
 from jaxml.solvers.structure import Function, Structure
@@ -66,8 +65,7 @@ def argmin(
     else:
         function = Function(fun, args)
         problem = Problem(function, None, Structure.of(function, init))
-    solver = choose(problem, solver)
-    return _solve(Job(problem, solver, Rule.of(problem, solver, tol, max_steps)), init)
+    return _solve(plan(problem, solver, tol, max_steps), init)
 
 
 @jax.jit

@@ -1,25 +1,33 @@
-"""The solver for `solver=None`."""
+"""From a user's settings to a job: the solver for `solver=None`, and the stopping rule."""
 
+from typing import Any
+
+from jaxml.solvers.driver import Job
 from jaxml.solvers.lbfgs import LBFGS
 from jaxml.solvers.newton import Newton
 from jaxml.solvers.problem import Problem
+from jaxml.solvers.rule import Rule
 from jaxml.solvers.state import Solver
 
 
-def choose(problem: Problem, solver: Solver | None) -> Solver:
+def plan(problem: Problem, solver: Solver | None, tol: Any, max_steps: Any) -> Job:
+    chosen = _best(problem) if solver is None else _checked(solver)
+    rule = Rule.of(problem, chosen, tol, max_steps)
+    return Job(problem, chosen, rule._replace(adopts=solver is None))
+
+
+def _best(problem: Problem) -> Solver:
     """Newton where its Hessian is cheap and can be believed; else L-BFGS, which adapts its
     preconditioner to tall, wide and many-class problems."""
-    if solver is None:
-        structure = problem.structure
-        is_simple = structure.size <= 30 or structure.linear
-        if problem.is_small and is_simple:
-            return Newton()
-        # Without a layout L-BFGS has no preconditioner, and raw units would defeat it.
-        return (
-            Newton()
-            if is_simple and structure.layout is None and structure.size <= 200
-            else LBFGS()
-        )
+    structure = problem.structure
+    is_simple = structure.size <= 30 or structure.linear
+    if problem.is_small and is_simple:
+        return Newton()
+    # Without a layout L-BFGS has no preconditioner, and raw units would defeat it.
+    return Newton() if is_simple and structure.layout is None and structure.size <= 200 else LBFGS()
+
+
+def _checked(solver: Solver) -> Solver:
     if isinstance(solver, type):
         raise TypeError(f"the solver is a class: call it, as in {solver.__name__}()")
     if not (hasattr(solver, "init") and hasattr(solver, "step")):

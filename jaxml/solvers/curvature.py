@@ -78,7 +78,7 @@ def row_curvature(problem: Problem, params: Array, batch: Batch) -> tuple[Array,
 
 
 def penalty_diagonal(problem: Problem, params: Array) -> tuple[Array, Array]:
-    """The diagonal of the penalty's Hessian, and whether that is all of it. If not, a rough size."""
+    """The diagonal of the penalty's Hessian, and whether that is all of it. If not, its size."""
     random = noise((2, len(params)), params.dtype)
     probes = random + jnp.where(random < 0, -1, 1)
     first, second = jax.vmap(lambda probe: curve(problem.penalty, params, probe) / probe)(probes)

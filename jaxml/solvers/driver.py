@@ -17,12 +17,14 @@ from jaxml.core.linalg import eps
 from jaxml.core.packing import select
 from jaxml.core.pytree import pytree
 from jaxml.solvers import duality
+from jaxml.solvers.newton_system import has_cheap_hessian
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.rule import Rule
 from jaxml.solvers.state import Solver, State, takes_minibatches
 from jaxml.solvers.status import Status
 
 full_precision = jax.default_matmul_precision("highest")  # GPUs and TPUs default to fewer digits
+_CRAWL = 150  # steps after which the default solver gets help from Newton's method
 
 
 class Stage(IntEnum):
@@ -154,6 +156,7 @@ def _step(job: Job, run: Run) -> Run:
     is_due = (is_slow | (has_vanished & problem.structure.can_recede)) & (
         progress < watch.estimate_below
     )
+    is_due |= rule.adopts & has_cheap_hessian(problem) & (run.steps % _CRAWL == 0)
     code = first_that_holds(
         (value < -(jnp.finfo(value.dtype).max ** 0.75), Status.UNBOUNDED),
         (~is_finite, Status.NON_FINITE),

@@ -46,7 +46,7 @@ class Layout(NamedTuple):
         )
 
     def features_in(self, gradient: PyTree) -> Array:
-        """The features, from the gradient of the first output. Static slices let XLA skip the rest."""
+        """The features, from the first output's gradient. Static slices let XLA skip the rest."""
         leaves = zip(jax.tree.leaves(gradient), self.views, strict=True)
         return pack([leaf.reshape(view)[:, 0] for leaf, view in leaves])
 

@@ -29,8 +29,8 @@ class LBFGS:
     of the rows, which takes units and correlations out. `precondition=False` is the textbook's.
     """
 
-    memory: int = static(20)
-    precondition: bool = static(True)
+    memory: int = static(default=20)
+    precondition: bool = static(default=True)
 
     def __post_init__(self) -> None:
         check_count("memory", self.memory)
@@ -85,7 +85,7 @@ class LBFGS:
 
 
 def _first_guess(problem: Problem, memory: _Memory, vector: Array) -> Array:
-    """The preconditioner times a vector, scaled to the last pair's curvature where it needs that."""
+    """The preconditioner times a vector, scaled to the last pair's curvature if it needs that."""
     preconditioner, last = memory.preconditioner, (memory.stored - 1) % len(memory.moves)
     move, change = memory.moves[last], memory.changes[last]
     if preconditioner is None:

@@ -24,7 +24,7 @@ class _Search(NamedTuple):
     low: Array  # (length, J, slope) at `best`
     high: Array  # the same at the bracket's far end
     length: Array
-    trials: Array
+    trials: Any
 
 
 def line_search(

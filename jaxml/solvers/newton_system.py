@@ -28,14 +28,18 @@ def fits_densely(problem: Problem) -> bool:
     return size <= 1024 and problem.count * size**2 <= 1e11
 
 
+def has_cheap_hessian(problem: Problem) -> bool:
+    return problem.is_small or (problem.structure.linear and fits_densely(problem))
+
+
 def solve_densely(problem: Problem, point: Point) -> Proposal:
     """By Cholesky, unless H is indefinite or too close to singular for that."""
     matrix = hessian(problem, point.params)
     rounding = _rounding(point, jnp.abs(diagonal(matrix)) @ point.params**2)
-    extra = _pin_shifts(problem, point.params, matrix)
+    pins = _pin_shifts(problem, point.params, matrix)
     # Where there is no curvature, the slope is all that tells of a parameter's units.
     reach = jnp.sqrt(problem.size(point.value)) / jnp.abs(point.grad)
-    scaled, scale = equilibrate(matrix + extra, jnp.where(jnp.isfinite(reach), reach, 1))
+    scaled, scale = equilibrate(matrix + pins.T @ pins, jnp.where(jnp.isfinite(reach), reach, 1))
     factor = cholesky(scaled)
 
     def plainly() -> tuple[Array, Array, Array]:
@@ -44,28 +48,62 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
 
     def by_spectrum() -> tuple[Array, Array, Array]:
         curvature, axes = jnp.linalg.eigh(scaled)
-        largest = jnp.maximum(jnp.abs(curvature).max(), 1)
-        is_saddle = (curvature[0] < -100 * eps(scale) * largest) & (not problem.structure.convex)
-        axes, floor = scale[:, None] * axes, 10 * eps(scale) * largest
+        axes, least = scale[:, None] * axes, 10 * _resolution(curvature)
+        is_saddle = (curvature[0] < -10 * least) & (not problem.structure.convex)
         way_out = _way_out(problem, point, axes[:, 0], curvature[0])
+        spectrum = _Spectrum(curvature, axes, jnp.full_like(curvature, least), jnp.int32(1))
         if problem.structure.linear:
-            # H squares the condition number. Formed again along these axes, it loses no more
-            # digits than a QR factorisation of the features would.
-            axes *= lax.rsqrt(jnp.maximum(jnp.abs(curvature), floor))
-            again = hessian(problem, point.params, axes) + axes.T @ (extra @ axes)
-            curvature, turn = jnp.linalg.eigh(again)
-            axes, floor = axes @ turn, 100 * eps(scale)
-        slope = point.grad @ axes
+            spectrum = _sharpen(problem, point.params, spectrum, scale, pins)
+        curvature, axes, floor, passes = spectrum
+        slope, squares = point.grad @ axes, (axes / scale[:, None]) ** 2
         is_flat = jnp.abs(curvature) <= floor
-        is_level = slope**2 <= rounding * jnp.sum((axes / scale[:, None]) ** 2, axis=0)
+        is_level = slope**2 <= rounding * squares.sum(0)
         step = jnp.where(is_flat & is_level, 0, slope / jnp.maximum(jnp.abs(curvature), floor))
         direction = _escaping(problem, point, -axes @ step, is_saddle, way_out)
-        passes = jnp.int32(1 + problem.structure.linear)
+        if problem.structure.linear:
+            # A penalised direction is never flat: if it looks so, it is beyond this precision.
+            is_penalised = penalty_diagonal(problem, point.params)[0] > 0
+            is_level &= is_penalised @ squares <= 1e-2 * squares.sum(0)
         return direction, ~is_saddle & jnp.all(~is_flat | is_level), passes
 
     is_safe = diagonal(factor).min() > eps(scale) ** 0.25
     direction, is_exact, passes = lax.cond(is_safe, plainly, by_spectrum)
     return Proposal(direction, is_exact, rounding, passes)
+
+
+class _Spectrum(NamedTuple):
+    curvature: Array
+    axes: Array
+    #: For each axis, the curvature that rounding alone could give it.
+    floor: Array
+    passes: Array
+
+
+def _resolution(curvature: Array) -> Array:
+    return eps(curvature) * jnp.maximum(jnp.abs(curvature).max(), 1)
+
+
+def _sharpen(
+    problem: Problem, params: Array, first: _Spectrum, scale: Array, pins: Array
+) -> _Spectrum:
+    """H squares the condition number. Formed again along its own axes, which orthogonalises the
+    features, it loses no more digits than their QR factorisation would (as in CholeskyQR2)."""
+
+    def form_again(old: _Spectrum) -> _Spectrum:
+        least = jnp.maximum(10 * _resolution(old.curvature), old.floor)
+        axes = old.axes * lax.rsqrt(jnp.maximum(jnp.abs(old.curvature), least))
+        pinned = pins @ axes
+        curvature, turn = jnp.linalg.eigh(hessian(problem, params, axes) + pinned.T @ pinned)
+        axes = axes @ turn
+        floor = 16 * jnp.sum((eps(scale) * axes / scale[:, None]) ** 2, axis=0)
+        return _Spectrum(curvature, axes, floor, old.passes + 1)
+
+    def is_blurred(at: _Spectrum) -> Array:
+        least = 100 * _resolution(at.curvature)
+        is_unresolved = (jnp.abs(at.curvature) <= least) & (at.floor <= least)
+        return (at.passes == 1) | ((at.passes < 4) & is_unresolved.any())
+
+    return lax.while_loop(is_blurred, form_again, first)
 
 
 def solve_iteratively(
@@ -110,19 +148,19 @@ def _rounding(point: Point, energy: Array) -> Array:
 
 
 def _pin_shifts(problem: Problem, params: Array, matrix: Array) -> Array:
-    """Curvature for the directions that shift all outputs alike, where J ignores them.
+    """Rows whose Gram matrix curves the shifts of all outputs alike, where J ignores them.
 
     Softmax with free biases has such a direction. Left singular, rounding would drift along it.
     """
     layout = problem.structure.layout
     if layout is None or layout.outputs == 1:
-        return jnp.zeros_like(matrix)
+        return jnp.zeros_like(matrix[:1])
     units = jnp.eye(layout.features, dtype=matrix.dtype)
     shifts = jax.vmap(lambda unit: layout.to_vector(jnp.tile(unit, (layout.outputs, 1))))(units)
     size = shifts @ diagonal(matrix)
     is_ignored = jnp.abs(jnp.sum(shifts @ matrix * shifts, axis=1)) <= eps(matrix) ** 0.5 * size
     is_free = shifts @ penalty_diagonal(problem, params)[0] == 0
-    return shifts.T * jnp.where(is_ignored & is_free, size / layout.outputs**2, 0) @ shifts
+    return jnp.where(is_ignored & is_free, jnp.sqrt(size) / layout.outputs, 0)[:, None] * shifts
 
 
 def _way_out(problem: Problem, point: Point, axis: Array, curvature: Array) -> Array:

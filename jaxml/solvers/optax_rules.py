@@ -98,7 +98,7 @@ class Adam(_Rule):
     """
 
     learning_rate: Any = 1e-3
-    batch_size: int | None = static(None)
+    batch_size: int | None = static(default=None)
     seed: Any = 0
     b1: Any = 0.9
     b2: Any = 0.999
@@ -124,7 +124,7 @@ class Optax(_Rule):
     """
 
     tx: optax.GradientTransformation = static()
-    batch_size: int | None = static(None)
+    batch_size: int | None = static(default=None)
     seed: Any = 0
 
     def __post_init__(self) -> None:

@@ -64,7 +64,7 @@ class Problem:
         size = self.structure.size
         return size <= 200 and self.count * size**2 <= 3e7
 
-    def unpack(self, params: Array) -> PyTree:
+    def unpack(self, params: Any) -> PyTree:
         return self.structure.packing.unpack(params)
 
     def value(self, params: Array) -> Array:

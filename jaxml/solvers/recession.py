@@ -33,7 +33,7 @@ def _falls_along(problem: Problem, start: Point, ray: Array) -> Array:
         point = problem.evaluate(start.params + jnp.exp2(2 * rung + 1).astype(ray.dtype) * ray)
         slope = point.grad @ ray / -first_slope
         is_no_higher = point.value <= lowest + problem.noise(lowest)
-        # Past a minimum that is attained, even on a flat floor, the first rung is no longer downhill.
+        # Past a minimum that is attained, even on a flat floor, the first rung is not downhill.
         holds = is_no_higher & jnp.where(rung == 0, slope < -1e-3, slope < 1e-2)
         level_rungs = jnp.where(slope > -1e-2, level_rungs + 1, 0)
         holds |= jnp.isneginf(point.value)

@@ -28,6 +28,8 @@ class Rule(NamedTuple):
     #: The gain per step under which the gap is worth measuring.
     slow: Any
     max_steps: Any
+    #: Whether the verdict may keep the lower point that it finds: only if no solver was named.
+    adopts: Any = False
 
     @classmethod
     def of(cls, problem: Problem, solver: Solver, tol: Any, max_steps: Any) -> "Rule":
@@ -58,4 +60,5 @@ class Rule(NamedTuple):
         # In an exact fit J is itself rounding, and at an optimum of zero the gain is.
         larger = jnp.maximum(jnp.abs(value), problem.gain(value))
         underflow = 2 * jnp.finfo(value.dtype).tiny / eps(value)
-        return is_within | ((gap <= rounding) & (gap <= self.tol * larger + underflow))
+        unresolved = jnp.minimum(self.tol, eps(value)) * larger + underflow
+        return is_within | (gap <= jnp.minimum(rounding, unresolved))

@@ -26,7 +26,7 @@ class State(NamedTuple):
     def typed(self) -> "State":
         """With fixed dtypes, as a loop's carry needs."""
         real = self.point.params.dtype
-        kinds = (real, bool, real, real)
+        kinds: tuple[Any, ...] = (real, bool, real, real)
         return State(*self[:2], *map(jnp.asarray, self[2:], kinds))
 
 

@@ -6,10 +6,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.linalg import eps
+from jaxml.core.packing import select
 from jaxml.solvers import duality
 from jaxml.solvers.driver import Job, Run, Stage, advance, begin, first_that_holds, full_precision
 from jaxml.solvers.newton import Newton
-from jaxml.solvers.newton_system import fits_densely
+from jaxml.solvers.newton_system import has_cheap_hessian
 from jaxml.solvers.recession import recedes
 from jaxml.solvers.rule import Rule
 from jaxml.solvers.state import takes_minibatches
@@ -36,7 +37,7 @@ def certify(job: Job, run: Run) -> Run:
 
 @full_precision
 def estimate(job: Job, run: Run) -> Run:
-    """Measure the gap by what Newton's method gains from here. The solver's point stays as it is."""
+    """Measure the gap by what Newton's method gains from here."""
     problem, rule = replace(job.problem, reference=run.reference), job.rule
     point, watch = run.state.point, run.watch
     if takes_minibatches(job.solver):
@@ -46,8 +47,7 @@ def estimate(job: Job, run: Run) -> Run:
         state = run.state._replace(point=point._replace(value=value))
         return run._replace(state=state, code=code, passes=run.passes + 1)
 
-    is_cheap = problem.is_small or (problem.structure.linear and fits_densely(problem))
-    limit = 60 if is_cheap else 4
+    limit = 60 if has_cheap_hessian(problem) else 4
     check = Job(problem, Newton(), Rule(rule.tol, rule.aim / 10, eps(point.value), limit + 1))
     polish = begin(check, Newton().resume(problem, point).typed(), run.reference, certify=False)
     below = jnp.where(jnp.isinf(watch.estimate_below), jnp.inf, jnp.finfo(point.value.dtype).max)
@@ -61,7 +61,6 @@ def estimate(job: Job, run: Run) -> Run:
     gained = jnp.maximum(point.grad @ (point.params - end.params), point.value - end.value - noise)
     has_settled = newton.is_exact & (newton.decrement <= noise) & (polish.code != Stage.ADVANCE)
     left = jnp.minimum(polish.gap, jnp.where(has_settled, 10 * newton.decrement, jnp.inf))
-    gap = jnp.maximum(gained, 0) + left
     is_unbounded = polish.code == Status.UNBOUNDED
     if problem.structure.can_recede:
         is_unbounded |= lax.cond(
@@ -73,6 +72,9 @@ def estimate(job: Job, run: Run) -> Run:
         is_idle & (gained <= noise + eps(noise) ** 0.5 * jnp.abs(point.value))
     )
     is_last = run.steps >= rule.max_steps
+    adopts = rule.adopts & ~is_last & ~is_unbounded & (end.value <= point.value + noise)
+    point, gap = select(adopts, end, point), jnp.where(adopts, 0, jnp.maximum(gained, 0)) + left
+    is_limited &= ~adopts | polish.state.stalled | (gained <= noise)
     is_met = rule.is_met(problem, point.value, gap, polish.state.rounding, is_limited | is_last)
     code = first_that_holds(
         (is_unbounded, Status.UNBOUNDED),
@@ -86,7 +88,8 @@ def estimate(job: Job, run: Run) -> Run:
         estimate_below=jnp.minimum(watch.progress, watch.estimate_below)
         * _shortfall(rule.aim * rule.scale(problem, point.value), gap),
     )
-    return run._replace(code=code, gap=gap, passes=run.passes + polish.passes, watch=watch)
+    state, passes = run.state._replace(point=point), run.passes + polish.passes
+    return run._replace(state=state, code=code, gap=gap, passes=passes, watch=watch)
 
 
 def _shortfall(goal: Array, gap: Array) -> Array:

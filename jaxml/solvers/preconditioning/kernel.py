@@ -35,9 +35,10 @@ class Kernel:
 
     def build(self, survey: Survey, old: Factors) -> Factors:
         def form() -> tuple[Array, Array]:
-            # An unpenalised feature gets the least ridge that the subtraction above can bear.
-            least = eps(old.kernel) ** 0.5 * survey.diagonal.mean(0)
-            ridge = jnp.maximum(survey.ridge.mean(0), least)
+            # Each feature gets at least the ridge that the subtraction above can bear.
+            ridge, unit = survey.ridge.mean(0), eps(old.kernel)
+            least = jnp.where(ridge > 0, 100 * unit, unit**0.5) * survey.diagonal.mean(0)
+            ridge = jnp.maximum(ridge, least)
             variance = 1 / jnp.where(ridge > 0, ridge, 1)
             scale = jnp.sqrt(variance)
             rows = survey.rows.map(lambda batch: features(self.problem, batch.x) * scale)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxml.core.linalg import eps
 from jaxml.core.pytree import PyTree
 from jaxml.solvers.preconditioning.blocks import Blocks
 from jaxml.solvers.preconditioning.diagonal import EQUILIBRATION_PASSES, Diagonal, equilibration
@@ -59,7 +60,9 @@ class Preconditioner(NamedTuple):
                 return Preconditioner(equilibration(problem, point.params), None, *now)
             survey = Survey.of(problem, point.params, kind.surveyed)
             ridge = survey.ridge.mean(0)
-            shift = jnp.where(survey.ignores_shift, jnp.where(ridge > 0, 1 / ridge, 0), jnp.nan)
+            # The gradient's rounding along the shift must not be blown up by a faint ridge.
+            inverse = jnp.where(ridge > 0, 1 / (ridge + eps(ridge) * survey.diagonal.mean(0)), 0)
+            shift = jnp.where(survey.ignores_shift, inverse, jnp.nan)
             return Preconditioner(kind.build(survey, old.factors), shift, *now)
 
         fresh = lax.cond(is_due, rebuild, lambda old: old, self)
