@@ -6,7 +6,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml.core.linalg import cholesky, conjugate_gradients, diagonal, eps, equilibrate, noise
+from jaxml.core.linalg import (
+    cholesky,
+    conjugate_gradients,
+    diagonal,
+    eps,
+    equilibrate,
+    inverse_root,
+    noise,
+)
 from jaxml.solvers.curvature import hessian, penalty_diagonal
 from jaxml.solvers.preconditioning import Preconditioner
 from jaxml.solvers.problem import Point, Problem
@@ -57,7 +65,8 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
         curvature, axes, floor, passes = spectrum
         slope, squares = point.grad @ axes, (axes / scale[:, None]) ** 2
         is_flat = jnp.abs(curvature) <= floor
-        is_level = slope**2 <= rounding * squares.sum(0)
+        # A long sum's rounding along redundant columns must not be taken for a slope.
+        is_level = slope**2 <= 1000 * rounding * squares.sum(0)
         step = jnp.where(is_flat & is_level, 0, slope / jnp.maximum(jnp.abs(curvature), floor))
         direction = _escaping(problem, point, -axes @ step, is_saddle, way_out)
         if problem.structure.linear:
@@ -103,7 +112,13 @@ def _sharpen(
         is_unresolved = (jnp.abs(at.curvature) <= least) & (at.floor <= least)
         return (at.passes == 1) | ((at.passes < 4) & is_unresolved.any())
 
-    return lax.while_loop(is_blurred, form_again, first)
+    end = lax.while_loop(is_blurred, form_again, first)
+    # Flat axes are now very long, and a trace of one in another would swell the parameters.
+    is_flat, axes = jnp.abs(end.curvature) <= end.floor, end.axes / scale[:, None]
+    flat = jnp.where(is_flat, axes / jnp.linalg.norm(axes, axis=0), 0)
+    root = inverse_root(flat.T @ flat) @ flat.T
+    axes -= jnp.where(is_flat, 0, root.T @ (root @ axes))
+    return end._replace(axes=scale[:, None] * axes)
 
 
 def solve_iteratively(
