@@ -7,9 +7,13 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-from benchmarks import harness, linear, networks
+from benchmarks import curves, harness, linear, networks, regression, sparse
 
-CASES = {case.__name__: case for module in (linear, networks) for case in module.CASES}
+CASES = {
+    case.__name__: case
+    for module in (linear, networks, sparse, regression, curves)
+    for case in module.CASES
+}
 
 
 def import_seconds() -> float:

@@ -28,6 +28,13 @@ def spambase() -> Arrays:
     return table[:, :-1].copy(), table[:, -1].astype(int)
 
 
+def a9a() -> Arrays:
+    from sklearn.datasets import load_svmlight_file
+
+    X, y = load_svmlight_file(folder() / "libsvm/a9a")
+    return X.toarray(), y > 0
+
+
 def digits() -> Arrays:
     from sklearn.datasets import load_digits
 
@@ -59,3 +66,17 @@ def synthetic(
     X = np.ascontiguousarray(X.T, dtype)
     logits = X @ random.normal(size=(columns, classes)) * 1.5 / columns**0.5
     return X, np.argmax(logits + random.gumbel(size=logits.shape), axis=1)
+
+
+def sparse_signal() -> Arrays:
+    """500 × 20,000, of which 50 columns matter."""
+    X, _ = synthetic(500, 20_000, correlation=0.6)
+    random = np.random.default_rng(1)
+    return X, X[:, ::400] @ random.normal(size=50) + 2 * random.normal(size=len(X))
+
+
+def regression() -> tuple[np.ndarray, np.ndarray, np.random.Generator]:
+    """100,000 × 50 correlated columns, a signal of about unit size, and a source of noise."""
+    X, _ = synthetic(100_000, 50, correlation=0.8)
+    random = np.random.default_rng(1)
+    return X, X @ random.normal(size=50) / 50**0.5, random

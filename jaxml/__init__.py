@@ -2,6 +2,7 @@
 
 from jaxml import datasets, losses, models, penalties, solvers
 from jaxml.comparison import Comparison, compare
+from jaxml.fitting.check import check
 from jaxml.fitting.fit import ConvergenceWarning, fit
 from jaxml.fitting.result import Fit
 from jaxml.objective import Objective
@@ -16,6 +17,7 @@ __all__ = [
     "Solution",
     "Status",
     "argmin",
+    "check",
     "compare",
     "datasets",
     "fit",

@@ -15,7 +15,17 @@ from jaxml.fitting.fit import make_fit
 from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
-from jaxml.solvers import LBFGS, Adam, GradientDescent, Newton, Solver
+from jaxml.solvers import (
+    LBFGS,
+    Adam,
+    AugmentedLagrangian,
+    GradientDescent,
+    Newton,
+    Problem,
+    ProximalGradient,
+    ProximalNewton,
+    Solver,
+)
 from jaxml.solvers.choice import plan
 from jaxml.solvers.driver import Job, Stage
 from jaxml.solvers.rule import TOL
@@ -102,17 +112,26 @@ def compare(
         max_steps = 2**31 - 1
     task = Task.of(J, X, y, sample_weight, init)
     if solvers is None:
-        solvers = [GradientDescent(), Adam(), LBFGS(), Newton()]
+        solvers = _usual_solvers(task.problem)
     labelled = dict(solvers) if isinstance(solvers, Mapping) else _label(list(solvers))
     if not labelled:
         raise ValueError("solvers is empty")
     with precision(task.init.dtype):
-        jobs = {str(name): plan(task.problem, s, tol, max_steps) for name, s in labelled.items()}
+        problem = task.on_device()
+        jobs = {str(name): plan(problem, s, tol, max_steps) for name, s in labelled.items()}
         entries = {label: _race(task, job, time_budget) for label, job in jobs.items()}
     lowest = min(np.nanmin(entry.values) for entry in entries.values())
     return Comparison(
         {label: dataclasses.replace(e, gaps=e.values - lowest) for label, e in entries.items()}
     )
+
+
+def _usual_solvers(problem: Problem) -> list[Solver]:
+    if problem.has_kinked_loss:
+        return [AugmentedLagrangian()]
+    if problem.kinks:
+        return [ProximalGradient(), ProximalNewton()]
+    return [GradientDescent(), Adam(), LBFGS(), Newton()]
 
 
 def _label(solvers: list[Any]) -> dict[str, Solver]:
@@ -160,14 +179,14 @@ def _race(task: Task, job: Job, time_budget: float | None) -> Entry:
     is_estimated = takes_minibatches(job.solver)  # then the exact J is found off the clock
     seconds, exact = [clock.running], []
     if is_estimated:
-        exact.append(_exact_value(task.problem, task.init))
+        exact.append(_exact_value(job.problem, task.init))
     while bursts.is_running and (clock.running < budget or bursts.code != Stage.ADVANCE):
         began, before = clock.running, bursts.steps
         # Times within a burst are interpolated, so bursts stay short beside the run so far.
         bursts.proceed(1 if is_estimated else 1 + before // 8)
         seconds += list(np.linspace(began, clock.running, bursts.steps - before + 1)[1:])
         if is_estimated and bursts.steps > before:
-            exact.append(_exact_value(task.problem, bursts.run.state.point.params))
+            exact.append(_exact_value(job.problem, bursts.run.state.point.params))
     fit = make_fit(task, bursts)
     values = np.array(exact if is_estimated else fit.history, float)
     if is_estimated:

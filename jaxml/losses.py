@@ -14,7 +14,19 @@ from jax import Array
 from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.settings import check_number
 
-__all__ = ["Custom", "Huber", "Logistic", "Loss", "Poisson", "Softmax", "Squared", "SquaredHinge"]
+__all__ = [
+    "Absolute",
+    "Custom",
+    "Hinge",
+    "Huber",
+    "Logistic",
+    "Loss",
+    "Poisson",
+    "Quantile",
+    "Softmax",
+    "Squared",
+    "SquaredHinge",
+]
 
 
 class Loss:
@@ -144,8 +156,62 @@ class SquaredHinge(Loss):
     target = "binary or class"
 
     def __call__(self, output: Array, y: Array) -> Array:
-        signs = _signs(output, y) if jnp.size(output) == 1 else 2 * _one_hot(output, y) - 1
-        return jnp.sum(jax.nn.relu(1 - signs * output) ** 2)
+        return jnp.sum(jax.nn.relu(1 - _sides(output, y) * output) ** 2)
+
+    def predict(self, output: Array) -> Array:
+        return _likeliest(output)
+
+
+class PiecewiseLinear(Loss):
+    """For each output, two straight pieces that meet at a knot, where the loss is 0."""
+
+    curved = False
+
+    def pieces(self, output: Array, y: Array) -> tuple[Array, Any, Any]:
+        """The knot, the slope below it, and the greater slope above it."""
+        raise NotImplementedError
+
+    def __call__(self, output: Array, y: Array) -> Array:
+        knot, low, high = self.pieces(output, y)
+        return jnp.sum(jnp.maximum(low * (output - knot), high * (output - knot)))
+
+
+@pytree
+class Absolute(PiecewiseLinear):
+    """|y − f|, whose fit is a median."""
+
+    def pieces(self, output: Array, y: Array) -> tuple[Array, Any, Any]:
+        return _shaped_like(output, y), -1.0, 1.0
+
+
+@pytree
+class Quantile(PiecewiseLinear):
+    """quantile·(y − f) where y is above f, and (1 − quantile)·(f − y) where it is below.
+
+    >>> float(Quantile(0.75)(1.0, 3.0))
+    1.5
+    """
+
+    quantile: Any = 0.5
+
+    def __post_init__(self) -> None:
+        check_number(self, "quantile", positive=True, below=1)
+
+    def pieces(self, output: Array, y: Array) -> tuple[Array, Any, Any]:
+        knot = _shaped_like(output, y)
+        quantile = jnp.asarray(self.quantile, knot.dtype)
+        return knot, -quantile, 1 - quantile
+
+
+@pytree
+class Hinge(PiecewiseLinear):
+    """max(0, 1 − s·f), the loss of a support vector machine, with s as in `SquaredHinge`."""
+
+    target = "binary or class"
+
+    def pieces(self, output: Array, y: Array) -> tuple[Array, Any, Any]:
+        sides = _sides(output, y)
+        return sides, jnp.minimum(-sides, 0), jnp.maximum(-sides, 0)
 
     def predict(self, output: Array) -> Array:
         return _likeliest(output)
@@ -211,6 +277,10 @@ def _shaped_like(output: Array, y: Array) -> Array:
 def _signs(output: Array, y: Array) -> Array:
     y = _shaped_like(output, y)
     return jnp.where(y == 1, y, jnp.where((y == 0) | (y == -1), -1, jnp.nan))
+
+
+def _sides(output: Array, y: Array) -> Array:
+    return _signs(output, y) if jnp.size(output) == 1 else 2 * _one_hot(output, y) - 1
 
 
 def _one_hot(output: Array, y: Array) -> Array:

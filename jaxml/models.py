@@ -5,6 +5,7 @@ These also make their own starting point, with `init(inputs, outputs)`.
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxml.core.pytree import PyTree, pytree, static
-from jaxml.core.settings import check_count
+from jaxml.core.settings import check_count, check_number
 
 __all__ = ["MLP", "Linear"]
 
@@ -50,14 +51,18 @@ class MLP:
     """A multilayer perceptron, with params `[{"weights": ..., "bias": ...}, ...]` by layer.
 
     Weights start uniform with the variance of Glorot and Bengio (2010), drawn from `seed`.
+    `dropout` is the share of hidden units that a minibatch fit drops for each example.
     """
 
     hidden: tuple[int, ...] = static(default=(100,))
     outputs: int | None = static(default=None)
     activation: Callable[[Array], Array] = jax.nn.relu
     seed: int = 0
+    dropout: Any = None
 
     def __post_init__(self) -> None:
+        if self.dropout is not None:
+            check_number(self, "dropout", below=1)
         sizes = np.atleast_1d(self.hidden)
         vars(self)["hidden"] = tuple(check_count("a hidden layer's size", size) for size in sizes)
         if self.outputs is not None:
@@ -75,9 +80,12 @@ class MLP:
             layers.append({"weights": weights, "bias": np.zeros(shape)})
         return layers
 
-    def __call__(self, params: PyTree, x: Array) -> Array:
-        for layer in params[:-1]:
+    def __call__(self, params: PyTree, x: Array, key: Array | None = None) -> Array:
+        for depth, layer in enumerate(params[:-1]):
             x = self.activation(_project(x, layer["weights"]) + layer["bias"])
+            if key is not None and self.dropout is not None:
+                kept = jnp.asarray(1 - self.dropout, x.dtype)
+                x *= jax.random.bernoulli(jax.random.fold_in(key, depth), kept, x.shape) / kept
         return _project(x, params[-1]["weights"]) + params[-1]["bias"]
 
 

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxml import losses, models
+from jaxml.adapters import adapt
+from jaxml.core.code import accepted
 from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree, pytree
 from jaxml.core.rows import Batch, Rows, block_size
@@ -19,20 +21,20 @@ class Objective:
     """J(params, X, y, sample_weight) = Σₙ weightₙ · loss(model(params, xₙ), yₙ) + penalty(params).
 
     `model` and `loss` see one example. Parameters, inputs, targets and outputs may be pytrees.
-    With no `y` the target is `x` itself.
+    With no `y` the target is `x` itself. The model may be a Flax or Equinox module.
 
     >>> J = Objective(lambda w, x: w * x, losses.Squared(), lambda w: w**2)
     >>> float(J(2.0, jnp.array([1.0, 2.0]), jnp.array([1.0, 1.0])))  # ½(1² + 3²) + 2²
     9.0
     """
 
-    model: Callable[[PyTree, PyTree], PyTree]
+    model: Callable[..., PyTree]
     loss: losses.Loss
     penalty: Callable[[PyTree], Array] | None
 
     def __init__(
         self,
-        model: Callable[[PyTree, PyTree], PyTree],
+        model: Callable[..., PyTree],
         loss: Callable[[PyTree, PyTree], Array],
         penalty: Callable[[PyTree], Array] | None = None,
     ) -> None:
@@ -42,7 +44,7 @@ class Objective:
             if not callable(part) and not (name == "penalty" and part is None):
                 raise TypeError(f"the {name} must be a function, not {part!r}")
         loss = loss if isinstance(loss, losses.Loss) else losses.Custom(loss)
-        vars(self).update(model=model, loss=loss, penalty=penalty)
+        vars(self).update(model=adapt(model), loss=loss, penalty=penalty)
 
     def __call__(
         self, params: PyTree, X: PyTree, y: PyTree = None, sample_weight: Any = None
@@ -56,13 +58,18 @@ class Objective:
             penalty = self.penalty_at(params) + jnp.zeros_like(self.batch_loss(params, first))
             return rows.sum(lambda batch: self.batch_loss(params, batch), penalty)
 
-    def batch_loss(self, params: PyTree, batch: Batch) -> Array:
+    def batch_loss(self, params: PyTree, batch: Batch, key: Array | None = None) -> Array:
         """The weighted sum of the losses of some rows."""
-        values = jax.vmap(self.example_loss, (None, 0, 0))(params, batch.x, batch.y)
+        keys = None if key is None else jax.random.split(key, len(batch.weight))
+        values = jax.vmap(self.example_loss, (None, 0, 0, 0))(params, batch.x, batch.y, keys)
         return jnp.sum(batch.weight * values)
 
-    def example_loss(self, params: PyTree, x: PyTree, y: PyTree) -> Array:
-        return _scalar("the loss of one example", self.loss(self.model(params, x), y))
+    def example_loss(self, params: PyTree, x: PyTree, y: PyTree, key: Array | None = None) -> Array:
+        return _scalar("the loss of one example", self.loss(self.output(params, x, key), y))
+
+    def output(self, params: PyTree, x: PyTree, key: Array | None = None) -> PyTree:
+        """The model's output. A model with an argument named `key` gets it, for its dropout."""
+        return self.model(params, x, **accepted(self.model, key=key))
 
     def penalty_at(self, params: PyTree) -> Array:
         return _scalar("the penalty", 0.0 if self.penalty is None else self.penalty(params))

@@ -1,17 +1,24 @@
 """Data, and float64 references that share no code with jaxml."""
 
 import contextlib
+import warnings
 
 import jax
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, linprog, minimize
 from scipy.special import expit, logsumexp, softmax
 
-from jaxml import Objective, losses, models, penalties
+from jaxml import ConvergenceWarning, Objective, fit, losses, models, penalties
 
 
 def linear(loss, lam=None, **model):
     return Objective(models.Linear(**model), loss, None if lam is None else penalties.L2(lam))
+
+
+def quietly(*args, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return fit(*args, **options)
 
 
 def sample(loss, rows=200, columns=3, classes=3, seed=0):
@@ -22,7 +29,7 @@ def sample(loss, rows=200, columns=3, classes=3, seed=0):
     match loss:
         case losses.Softmax():
             return X, np.argmax(scores + random.gumbel(size=scores.shape), axis=1)
-        case losses.Logistic() | losses.SquaredHinge():
+        case losses.Logistic() | losses.SquaredHinge() | losses.Hinge():
             return X, (random.random(rows) < expit(scores[:, 0])).astype(int)
         case losses.Poisson():
             return X, random.poisson(np.exp(scores[:, 0] / 2)).astype(float)
@@ -49,35 +56,65 @@ def row_losses(loss, z, y):
 
 
 class Reference:
-    """J of a linear model, and its minimum by SciPy in whitened coordinates."""
+    """J of a linear model with L2(lam), L1(l1) and |w| ≤ limit, and its minimum by SciPy."""
 
-    def __init__(self, loss, X, y, lam=0.0):
+    def __init__(self, loss, X, y, lam=0.0, l1=0.0, limit=np.inf):
         self.loss, self.y = loss, y
         self.design = np.column_stack([np.ones(len(X)), X]).astype(float)
         self.lam = np.diag([0] + [lam or 0] * X.shape[1])
         outputs = (y.max() + 1,) if isinstance(loss, losses.Softmax) else ()
-        shape = (len(self.lam), *outputs)
+        self.shape, self.l1 = (len(self.lam), *outputs), l1
+        self.params = self._split_signs(limit) if l1 or limit < np.inf else self._whiten()
+        self.value = self.objective(self.params)
+        self.scale = min(abs(self.value), self.objective(np.zeros(self.shape)) - self.value)
+
+    def _whiten(self):
         basis = np.linalg.inv(np.linalg.qr(np.vstack([self.design, self.lam**0.5]), mode="r"))
 
         def whitened(vector):
-            value, grad = self.evaluate(basis @ vector.reshape(shape))
+            value, grad = self.evaluate(basis @ vector.reshape(self.shape))
             return value, (basis.T @ grad).ravel()
 
-        options = {"ftol": 0, "gtol": 1e-12, "maxiter": 5000}
-        start = np.zeros(shape).ravel()
-        found = minimize(whitened, start, jac=True, method="L-BFGS-B", options=options)
-        self.value, self.params = found.fun, basis @ found.x.reshape(shape)
-        self.scale = min(abs(self.value), self.evaluate(np.zeros(shape))[0] - self.value)
+        return basis @ _lbfgsb(whitened, np.prod(self.shape)).reshape(self.shape)
+
+    def _split_signs(self, limit):
+        """On standard columns, with each parameter as a difference of two positive ones."""
+        mean, scale = self.design.mean(0), np.append(1, self.design.std(0)[1:])
+        basis = np.diag(1 / scale)
+        basis[0, 1:] = -mean[1:] / scale[1:]
+        width = np.prod(self.shape[1:], dtype=int)
+        cost = np.tile(np.repeat(np.append(0, self.l1 / scale[1:]), width), 2)
+        upper = np.tile(np.repeat(np.append(np.inf, limit * scale[1:]), width), 2)
+
+        def join(vector):
+            return basis @ np.subtract(*vector.reshape(2, *self.shape))
+
+        def split(vector):
+            value, grad = self.evaluate(join(vector))
+            return value + cost @ vector, cost + np.append(basis.T @ grad, -basis.T @ grad)
+
+        return join(_lbfgsb(split, len(cost), Bounds(0, upper)))
 
     def evaluate(self, params):
+        """The smooth part, and its gradient."""
         values, slopes = row_losses(self.loss, self.design @ params, self.y)
         ridge = self.lam @ params
         return values.sum() + np.sum(params * ridge) / 2, self.design.T @ slopes + ridge
 
+    def objective(self, params):
+        return self.evaluate(params)[0] + self.l1 * np.abs(params[1:]).sum()
+
     def gap(self, fit):
         """Relative to what CONVERGED promises."""
         params = np.concatenate([fit.params["bias"][None], fit.params["weights"]]).astype(float)
-        return (self.evaluate(params)[0] - self.value) / self.scale
+        return (self.objective(params) - self.value) / self.scale
+
+
+def _lbfgsb(function, size, bounds=None):
+    options = {"ftol": 0, "gtol": 1e-12, "maxiter": 5000, "maxcor": 30}
+    return minimize(
+        function, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
 
 
 @contextlib.contextmanager
@@ -94,3 +131,13 @@ def compilations():
         yield seen
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
+
+
+def quantile_program(X, y, quantile, lam=0.0):
+    """The least J of quantile regression with L1(lam), and its weights, by a linear program."""
+    rows, columns = X.shape
+    design = np.column_stack([np.ones(rows), X])
+    strength = np.append(0, np.full(columns, lam))
+    costs = np.concatenate([strength, strength, [quantile] * rows, [1 - quantile] * rows])
+    found = linprog(costs, A_eq=np.hstack([design, -design, np.eye(rows), -np.eye(rows)]), b_eq=y)
+    return found.fun, found.x[1 : columns + 1] - found.x[columns + 2 : 2 * columns + 2]

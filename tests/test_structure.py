@@ -24,7 +24,7 @@ def structure(model, *shapes):
     J = Objective(
         lambda p, x: model(*p, x), lambda output, y: sum(map(jnp.sum, jax.tree.leaves(output)))
     )
-    return Structure.of(J, params, X, X)
+    return Structure.of(J, None, params, X, X)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_users_functions_take_the_same_steps_as_the_built_in_ones():
 def test_convexity_is_claimed_for_built_in_parts_only():
     def convex(model, loss, penalty):
         params = jax.tree.map(np.float32, model.init(4, ()))
-        return Structure.of(Objective(model, loss, penalty), params, X, X[:, 0]).convex
+        return Structure.of(Objective(model, loss, penalty), None, params, X, X[:, 0]).convex
 
     assert convex(models.Linear(), losses.Huber(), penalties.L2() + penalties.L2())
     assert not convex(models.MLP(), losses.Squared(), None)

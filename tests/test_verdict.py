@@ -1,7 +1,5 @@
 """Inputs on which solvers are known to call a wrong answer converged."""
 
-import warnings
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,16 +7,18 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxml import ConvergenceWarning, Objective, Status, argmin, fit, losses, models, penalties
-from jaxml.solvers import LBFGS, GradientDescent, Newton
-from tests.helpers import Reference, linear, sample
+from jaxml.solvers import (
+    LBFGS,
+    Adam,
+    GaussNewton,
+    GradientDescent,
+    Newton,
+    ProximalGradient,
+    ProximalNewton,
+)
+from tests.helpers import Reference, linear, quietly, sample
 
 DTYPES = [np.float32, np.float64]
-
-
-def quietly(*args, **options):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        return fit(*args, **options)
 
 
 @pytest.mark.parametrize("solver", [None, LBFGS(), GradientDescent(0.1)], ids=repr)
@@ -28,7 +28,8 @@ def test_separable_classes_are_unbounded(solver, dtype):
     with pytest.warns(ConvergenceWarning, match="Add a penalty"):
         assert fit(linear(losses.Logistic()), x, x > 0, solver=solver).status == Status.UNBOUNDED
     x, y = np.repeat([0, 1], [6, 4]).astype(dtype), np.array([0, 1, 0, 1, 0, 1, 1, 1, 1, 1]) > 0
-    assert quietly(linear(losses.Logistic()), x, y, solver=solver).status == Status.UNBOUNDED
+    with pytest.warns(ConvergenceWarning, match=r"UNBOUNDED.*holds back weights\[0\]\.$"):
+        fit(linear(losses.Logistic()), x, y, solver=solver)
 
 
 @pytest.mark.parametrize("loss", [losses.Softmax(), losses.Poisson()], ids=repr)
@@ -101,6 +102,27 @@ def test_factors_and_constants_in_j_change_nothing(solver):
         solution = argmin(fun, 0.0, factor, constant, solver=solver)
         assert solution.converged
         assert_allclose(solution.params, 3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "solver",
+    [
+        GradientDescent(),
+        Adam(),
+        LBFGS(),
+        Newton(),
+        GaussNewton(),
+        ProximalGradient(),
+        ProximalNewton(),
+    ],
+    ids=lambda solver: type(solver).__name__,
+)
+def test_a_huge_penalty_leaves_the_base_rate(solver):
+    X, _ = sample(losses.Logistic())
+    result = quietly(linear(losses.Logistic(), 1e12), X, np.arange(200) % 5 > 0, solver=solver)
+    assert_allclose(
+        result.predict_proba(X)[:, 1], 0.8, atol=1e-3 if result.solver == Adam() else 1e-6
+    )
 
 
 def test_overflowing_trial_steps_shrink():

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import inspect
 import types
 from collections.abc import Hashable, Iterator
 from typing import Any
@@ -40,6 +41,15 @@ def as_argument(value: Any) -> Any:
     """Wrap a user's function or solver so that `jit` takes it. Data and pytrees pass through."""
     is_code = callable(value) or hasattr(value, "step")
     return Code(value) if is_code and jax.tree_util.all_leaves([value]) else value
+
+
+def accepted(function: Any, **options: Any) -> dict[str, Any]:
+    """Those of the options that a function has arguments for."""
+    try:
+        names = inspect.signature(function).parameters
+    except ValueError:  # a function written in C
+        return {}
+    return {name: value for name, value in options.items() if name in names}
 
 
 def functions_in(tree: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -54,16 +55,24 @@ def cholesky(matrix: Array) -> Array:
     return lax.linalg.cholesky(matrix, symmetrize_input=False)
 
 
+def solve_factored(factor: Array, target: Array) -> Array:
+    return jax.scipy.linalg.cho_solve((factor, True), target)
+
+
+def damped_cholesky(scaled: Array, factorise: Operator = cholesky) -> tuple[Array, Array]:
+    """The factor of a matrix with a unit diagonal, and the damping that made it definite."""
+    identity = jnp.eye(len(scaled), dtype=scaled.dtype)
+    return lax.while_loop(
+        lambda tried: jnp.isnan(tried[0][-1, -1]) & jnp.isfinite(tried[1]),
+        lambda tried: (factorise(scaled + 30 * tried[1] * identity), 30 * tried[1]),
+        (jnp.full_like(scaled, jnp.nan), jnp.asarray(eps(scaled), scaled.dtype)),
+    )
+
+
 def inverse_root(matrix: Array) -> Array:
     """R with RᵀR near the matrix's inverse, damped just enough to be positive definite."""
     scaled, scale = equilibrate(jnp.nan_to_num(matrix))
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    _, root = lax.while_loop(
-        lambda tried: jnp.isnan(tried[1][-1, -1]) & jnp.isfinite(tried[0]),
-        lambda tried: (30 * tried[0], _inverse_cholesky(scaled + tried[0] * identity)),
-        (jnp.asarray(30 * eps(matrix), matrix.dtype), jnp.full_like(matrix, jnp.nan)),
-    )
-    return root * scale
+    return damped_cholesky(scaled, _inverse_cholesky)[0] * scale
 
 
 def _inverse_cholesky(matrix: Array) -> Array:

@@ -1,6 +1,7 @@
 """A pytree of parameters as one vector, which is what solvers work on."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -26,12 +27,15 @@ class Packing(NamedTuple):
         return sum(map(math.prod, self.shapes))
 
     def unpack(self, vector: Any) -> PyTree:
+        return self.treedef.unflatten(self.leaves(vector))
+
+    def leaves(self, vector: Any) -> list[Any]:
         leaves, start = [], 0
         for shape in self.shapes:
             stop = start + math.prod(shape)
             leaves.append(vector[start:stop].reshape(shape))
             start = stop
-        return self.treedef.unflatten(leaves)
+        return leaves
 
 
 def pack(tree: PyTree) -> Any:
@@ -39,6 +43,13 @@ def pack(tree: PyTree) -> Any:
     leaves = jax.tree.leaves(tree)
     xp = np if all(isinstance(leaf, np.ndarray) for leaf in leaves) else jnp
     return xp.concatenate([xp.ravel(leaf) for leaf in leaves])
+
+
+def when(condition: Any, function: Callable[[], PyTree], otherwise: PyTree) -> PyTree:
+    """Like `cond`, but under `vmap` too it skips the work when no member needs it."""
+    return jax.lax.while_loop(
+        lambda carry: carry[0], lambda _: (False, function()), (condition, otherwise)
+    )[1]
 
 
 def select(condition: Any, chosen: PyTree, otherwise: PyTree) -> PyTree:

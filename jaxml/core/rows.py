@@ -75,6 +75,14 @@ class Rows:
         stand_in = self.stand_in[0], jax.tree.map(lambda leaf: leaf[0], y)
         return replace(self, y=y, weight=self.weight != 0, stand_in=stand_in)
 
+    def beside(self, extra: Array) -> "Rows":
+        """The same rows, with the targets (y, extra)."""
+        rows = replace(self, y=(self.x if self.y is None else self.y, extra))
+        if self.stand_in is None:
+            return rows
+        x, y = self.stand_in
+        return replace(rows, stand_in=(x, (x if y is None else y, extra[0])))
+
     def sum(self, function: Callable[[Batch], PyTree], start: PyTree) -> PyTree:
         """`start` plus `function` of every block. The function must apply the weights."""
         return self.fold(lambda batch: (function(batch), None), start)[0]

@@ -8,7 +8,12 @@ import numpy as np
 
 
 def check_number(
-    part: object, field: str, *, positive: bool = False, below: float = np.inf
+    part: object,
+    field: str,
+    *,
+    positive: bool = False,
+    below: float = np.inf,
+    at_most: float = np.inf,
 ) -> None:
     """Require a field to lie in [0, below), and store it as floats: 1 and 1.0 share a program."""
     given = getattr(part, field)
@@ -18,9 +23,10 @@ def check_number(
     value = np.asarray(given)
     if value.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be a number, not {given!r}")
-    if not ((value > 0 if positive else value >= 0) & (value < below)).all():
+    if not ((value > 0 if positive else value >= 0) & (value < below) & (value <= at_most)).all():
         lower = "positive" if positive else "zero or more"
         upper = "finite" if below == np.inf else f"below {below:g}"
+        upper = upper if at_most == np.inf else f"at most {at_most:g}"
         raise ValueError(f"{name} must be {lower} and {upper}, not {given!r}")
     vars(part)[field] = value.astype(float) if value.ndim else float(value)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -64,7 +65,7 @@ class Bursts:
         program, steps = (_AT_ONCE, _MOST_STEPS) if at_once else (_START, None)
         self._record(*call(program, job, init, steps, from_zero=not init.any()))
         if self.code == Status.NON_FINITE and not self.steps:
-            explain_bad_start(job.problem, init)
+            explain_bad_start(job.problem, np.asarray(self.run.state.point.params))
 
     @property
     def is_running(self) -> bool:
@@ -90,6 +91,17 @@ class Bursts:
             self._record(*self._call(_ADVANCE, self.job, self.run, min(self._burst, most_steps)))
         pace = max(self.steps - before, 1) / (time.perf_counter() - began)
         self._burst = int(min(max(pace * _BURST_SECONDS, 1), 8 * self._burst, _MOST_STEPS))
+
+    def end_at(self, params: np.ndarray, status: Status | None) -> None:
+        """End a minibatch run at these parameters, with `status` in place of `MAX_STEPS`."""
+        state = self.run.state
+        self.run = self.run._replace(
+            state=state._replace(point=state.point._replace(params=jnp.array(params)))
+        )
+        self.code = Stage.ESTIMATE
+        self.proceed()
+        if status is not None and self.code == Status.MAX_STEPS:
+            self.code = status
 
     def _record(self, run: Run, log: Array) -> None:
         before, self.run = self.steps, run

@@ -1,6 +1,7 @@
-"""Errors that name the user's function at fault."""
+"""Errors and hints that name the function or the coefficient at fault."""
 
 import functools
+from dataclasses import replace
 from typing import NoReturn
 
 import jax
@@ -9,9 +10,20 @@ import numpy as np
 from jax import Array
 from jax.experimental import checkify
 
+from jaxml.core.code import as_argument, functions_in
+from jaxml.core.leaves import paths
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch
+from jaxml.fitting.derivatives import PARTS, Slopes, slopes
+from jaxml.solvers.curvature import penalty_diagonal
 from jaxml.solvers.problem import Problem
+from jaxml.solvers.recession import unopposed
+from jaxml.solvers.status import Status
+
+KINKED_PENALTY = (
+    "the penalty has a kink, which solvers cannot see in a plain function: "
+    "use penalties.L1, or penalties.Custom(value, prox)"
+)
 
 
 def check_indexing(problem: Problem) -> None:
@@ -29,7 +41,7 @@ def check_indexing(problem: Problem) -> None:
             ),
             problem.rows.y,
         )
-        if _index_errors(Problem(problem.objective, None, problem.structure), y).get():
+        if _index_errors(replace(problem, rows=None), y).get():
             raise ValueError(
                 f"the loss indexes with y, but y is {leaf[row]} in row {row[0]}, and the model has "
                 f"{outputs} outputs: labels must run from 0 to {outputs - 1}"
@@ -42,19 +54,60 @@ def _index_errors(problem: Problem, y: PyTree) -> checkify.Error:
     return checkify.checkify(problem.output_loss, checkify.index_checks)(output, y)[0]
 
 
-def explain_bad_start(problem: Problem, params: np.ndarray) -> NoReturn:
-    """Raise the reason why J or its gradient is not finite at the start."""
+def check_gradients(problem: Problem, params: np.ndarray) -> None:
+    """The quick part of `jaxml.check`: gross errors in the user's own functions, on a few rows."""
+    J = problem.objective
+    for part in PARTS:
+        if functions_in(as_argument(getattr(J, part))):
+            require_right_gradient(part, slopes(problem, params, part, rows=16), tolerance=0.05)
+
+
+def require_right_gradient(part: str, found: Slopes, tolerance: float, leaf: str = "") -> None:
+    if (expected := found.conflict(tolerance)) is not None:
+        raise ValueError(
+            f"the {part}'s gradient{f' in {leaf}' if leaf else ''} is wrong at these parameters: "
+            f"autodiff gives a slope of {found.derived:.4g}, but finite differences give "
+            f"{expected:.4g}. Look for abs, max or where at a tie (write jax.nn.softplus(z) for "
+            "max(z, 0) + log1p(exp(-abs(z)))), for stop_gradient, or for a custom derivative"
+        )
+
+
+def require_finite(problem: Problem, params: np.ndarray) -> None:
     for part, is_finite in zip(_PARTS, _finite_parts(problem, params), strict=True):
         if not is_finite.all():
             row = f" in row {np.argmin(is_finite)}" if is_finite.ndim else ""
             raise ValueError(
-                f"{part} is NaN or infinite at the starting parameters{row}: pass another init, or "
+                f"{part} is NaN or infinite at these parameters{row}: start from others, or "
                 "use a stable form, such as softplus or logsumexp, or sum(w**2) for norm(w)**2"
             )
-    raise ValueError(
-        "the model's gradient is NaN, or J overflows, at the starting parameters: "
-        "pass another init, or scale the data"
-    )
+
+
+def explain_bad_start(problem: Problem, params: np.ndarray) -> NoReturn:
+    """Raise the reason why J or its gradient is not finite at the start."""
+    require_finite(problem, params)
+    raise ValueError("J overflows at the starting parameters: pass another init, or scale the data")
+
+
+def hint(problem: Problem, params: np.ndarray, status: Status) -> str:
+    """What more can be said of why a fit did not converge."""
+    if status == Status.UNBOUNDED and problem.structure.layout is not None:
+        tree = problem.unpack(np.asarray(_escaping(problem, params)))
+        names = [
+            ".".join(path) + (f"[{', '.join(map(str, index))}]" if leaf.ndim else "")
+            for path, leaf in zip(paths(tree), jax.tree.leaves(tree), strict=True)
+            for index in np.argwhere(leaf)[:5]
+        ]
+        return f" No row holds back {', '.join(names)}." if names else ""
+    is_own = functions_in(as_argument(problem.objective.penalty))
+    if is_own and slopes(problem, np.zeros_like(params), "penalty", rows=16).has_kink:
+        return f" Note that {KINKED_PENALTY}."
+    return ""
+
+
+@jax.jit
+def _escaping(problem: Problem, params: Array) -> Array:
+    ray = problem.kinks.unresisted(unopposed(problem, params))
+    return jnp.where(penalty_diagonal(problem, params)[0] == 0, ray, 0)
 
 
 _PARTS = (
@@ -63,6 +116,7 @@ _PARTS = (
     "the model's output",
     "the loss",
     "the loss's gradient",
+    "the model's gradient",
 )
 
 
@@ -74,4 +128,6 @@ def _finite_parts(problem: Problem, params: Array) -> list[Array]:
         return [jnp.isfinite(part).all(1) for part in (outputs, values[:, None], slopes)]
 
     value, grad = jax.value_and_grad(problem.penalty)(params)
-    return [jnp.isfinite(value), jnp.isfinite(grad).all(), *problem.rows.map(of_rows)]
+    whole = problem.evaluate(params)
+    is_models = jnp.isfinite(whole.grad).all() | ~jnp.isfinite(whole.value)
+    return [jnp.isfinite(value), jnp.isfinite(grad).all(), *problem.rows.map(of_rows), is_models]

@@ -1,12 +1,15 @@
 """`jaxml.fit`: the way to solve for a person with data."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Bursts
+from jaxml.fitting.diagnosis import check_gradients, hint
+from jaxml.fitting.early_stopping import EarlyStopping
 from jaxml.fitting.progress import progress_bar
 from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task, precision
@@ -30,6 +33,10 @@ def fit(
     sample_weight: Any = None,
     tol: float | None = None,
     max_steps: int | None = None,
+    fixed: Any = None,
+    validation: tuple[Any, ...] | None = None,
+    patience: int = 5,
+    check: bool = True,
     progress: bool | None = None,
 ) -> Fit:
     """Find the parameters that minimise J on these data, in the precision of X.
@@ -41,7 +48,12 @@ def fit(
         sample_weight: How many times each row counts.
         tol: The relative gap that `CONVERGED` promises. By default it is 1e-6, and small problems
             go on to working precision.
-        max_steps: By default 1000. With minibatches a step is an epoch, and the default is 20.
+        max_steps: By default 1000, or 10,000 for solvers that take many cheap steps. With
+            minibatches a step is an epoch, and the default is 20.
+        fixed: The leaves that keep their values in `init`: their names, or a pytree of booleans.
+        validation: Held-out (X, y). A minibatch fit then ends once their loss has not fallen for
+            `patience` epochs, and returns the parameters of its best epoch.
+        check: Whether to test the gradients of your own functions at the start, on a few rows.
         progress: Whether to show a bar. By default, on long fits at a terminal or in a notebook.
 
     >>> from jaxml import losses, models
@@ -49,28 +61,40 @@ def fit(
     >>> line.converged, line.predict([[10]]).round(9)
     (True, array([21.]))
     """
-    task = Task.of(J, X, y, sample_weight, init)
+    task = Task.of(J, X, y, sample_weight, init, fixed)
     with precision(task.init.dtype):
-        job = plan(task.problem, solver, tol, max_steps)
+        job = plan(task.on_device(), solver, tol, max_steps)
         has_epochs = takes_minibatches(job.solver)
+        if validation is not None and not has_epochs:
+            raise ValueError("validation is for minibatch fits, as by solvers.Adam(batch_size=128)")
+        stopping = None if validation is None else EarlyStopping(task, validation, patience)
+        # Minibatch fits make no promise, and often bend their gradients on purpose.
+        if check and not has_epochs:
+            check_gradients(task.problem, task.init)
         bursts = Bursts(job, task.init, at_once=task.problem.is_small and not has_epochs)
-        _finish(bursts, progress, job.rule.max_steps if has_epochs else None)
+        _finish(bursts, stopping, progress)
         result = make_fit(task, bursts)
-    ran_its_epochs = has_epochs and result.status == Status.MAX_STEPS
-    if not (result.converged or ran_its_epochs):
-        message = f"{result.status} after {result.steps} steps. {result.status.message}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        if stopping is not None:
+            result = replace(result, validation_history=np.array(stopping.history))
+        if not (result.converged or (has_epochs and result.status != Status.NON_FINITE)):
+            more = hint(task.problem, np.asarray(bursts.run.state.point.params), result.status)
+            message = f"{result.status} after {result.steps} steps. {result.status.message}{more}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return result
 
 
-def _finish(bursts: Bursts, progress: bool | None, total: int | None) -> None:
+def _finish(bursts: Bursts, stopping: EarlyStopping | None, progress: bool | None) -> None:
+    total = bursts.job.rule.max_steps if takes_minibatches(bursts.job.solver) else None
     bar = progress_bar(progress, total) if bursts.is_running or progress else None
     try:
         while bursts.is_running:
             if bar is not None:
                 bar.set_postfix_str(f"J={bursts.value:.7g}", refresh=False)
                 bar.update(bursts.steps - bar.n)
-            bursts.proceed()
+            if stopping is None:
+                bursts.proceed()
+            else:
+                stopping.proceed(bursts)
     finally:
         if bar is not None:
             bar.close()
@@ -81,14 +105,14 @@ def make_fit(task: Task, bursts: Bursts) -> Fit:
     history = bursts.log[:, 0].copy()
     history[-1] = bursts.value
     return Fit(
-        params=task.problem.unpack(np.array(bursts.run.state.point.params)),
+        params=task.unpack(np.array(bursts.run.state.point.params)),
         value=float(history[-1]),
         status=Status.MAX_STEPS if bursts.is_running else Status(bursts.code),
         steps=bursts.steps,
         gap=float(np.asarray(bursts.run.gap)),
         history=history,
         classes=task.classes,
-        objective=task.problem.objective,
+        objective=task.J,
         solver=bursts.job.solver,
         columns=task.columns,
         _structure=task.problem.structure,

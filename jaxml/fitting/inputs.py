@@ -54,6 +54,15 @@ def read_inputs(
     return read_tree("X", X, dtype), dtype
 
 
+def read_like(X: Any, row: PyTree, dtype: np.dtype, columns: tuple[Any, ...] | None) -> PyTree:
+    """X, whose rows must be shaped like `row`."""
+    X, _ = read_inputs(X, dtype, columns)
+    given = jax.tree.map(lambda leaf: leaf.shape[1:], X)
+    if given != (fitted := jax.tree.map(lambda leaf: leaf.shape, row)):
+        raise ValueError(f"the fit's rows had shape {fitted}, but those of X have {given}")
+    return X
+
+
 def read_tree(name: str, tree: PyTree, dtype: np.dtype) -> PyTree:
     """A pytree of data whose floats take `dtype`, and whose other leaves keep their kind."""
 
@@ -89,6 +98,8 @@ def read_params(init: PyTree, dtype: np.dtype) -> PyTree:
     arrays = []
     for path, leaf in leaves:
         name = "init" + jax.tree_util.keystr(path)
+        if callable(leaf):
+            raise TypeError(f"{name} is a function: pass a Flax or Equinox module as the model")
         arrays.append(as_finite(name, as_numbers(name, leaf), dtype))
     if not sum(array.size for array in arrays):
         raise ValueError("init holds no parameters")

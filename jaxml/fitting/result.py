@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch, Rows, block_size
-from jaxml.fitting.inputs import read_inputs
+from jaxml.fitting.inputs import read_like
 from jaxml.fitting.task import precision
 from jaxml.objective import Objective, count_rows
 from jaxml.solvers.state import Solver
@@ -37,6 +37,8 @@ class Fit:
     #: The names of X's columns, if it was a data frame.
     columns: tuple[Any, ...] | None
     _structure: Structure = field()
+    #: The mean held-out loss at the start and after each epoch, if there was a validation set.
+    validation_history: np.ndarray | None = None
 
     @property
     def converged(self) -> bool:
@@ -75,12 +77,8 @@ class Fit:
 
     def _apply(self, X: Any, method: str | None) -> PyTree:
         structure = self._structure
-        X, _ = read_inputs(X, structure.dtype, self.columns)
+        X = read_like(X, structure.x, structure.dtype, self.columns)
         count = count_rows(X=X)
-        given = jax.tree.map(lambda leaf: leaf.shape[1:], X)
-        fitted = jax.tree.map(lambda leaf: leaf.shape, structure.x)
-        if given != fitted:
-            raise ValueError(f"the fit's rows had shape {fitted}, but those of X have {given}")
         # Padding to a power of two lets batches of many sizes share a program.
         padded = 1 << (count - 1).bit_length()
         if count < padded and padded * structure.row_bytes <= 2**23:
@@ -95,7 +93,7 @@ class Fit:
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _map_rows(J: Objective, params: PyTree, rows: Rows, method: str | None, _: Structure) -> PyTree:
     def one(x: PyTree) -> PyTree:
-        output = J.model(params, x)
+        output = J.output(params, x)
         return output if method is None else getattr(J.loss, method)(output)
 
     def block(batch: Batch) -> PyTree:

@@ -17,7 +17,14 @@ class Targets(NamedTuple):
     outputs: tuple[int, ...] | None
 
 
-def read_targets(loss: Loss, y: Any, weight: np.ndarray | None, dtype: np.dtype) -> Targets:
+def read_targets(
+    loss: Loss,
+    y: Any,
+    weight: np.ndarray | None,
+    dtype: np.dtype,
+    classes: np.ndarray | None = None,
+) -> Targets:
+    """With `classes`, labels are encoded as they were in an earlier y."""
     if y is None:
         return Targets(None, None, None)
     if loss.target == "any":
@@ -37,6 +44,10 @@ def read_targets(loss: Loss, y: Any, weight: np.ndarray | None, dtype: np.dtype)
         return Targets(shares, np.arange(shares.shape[1]), shares.shape[1:])
     if labels.shape[1:] not in ((), (1,)) or not labels.size:
         raise ValueError(f"y needs one label a row, and at least one row, not shape {labels.shape}")
+    if classes is not None:
+        is_class = labels.reshape(-1, 1) == classes
+        require("y", labels.ravel(), is_class.any(1), f"labels must be among {classes}")
+        return Targets(is_class.argmax(1).astype(np.int32), classes, None)
     return _encode(loss, labels.ravel(), weight)
 
 

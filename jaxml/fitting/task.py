@@ -8,40 +8,80 @@ import jax
 import numpy as np
 
 from jaxml import models
+from jaxml.adapters import Adapter
 from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
+from jaxml.core.rows import Rows, block_size
 from jaxml.fitting.diagnosis import check_indexing
-from jaxml.fitting.inputs import column_names, read_inputs, read_params, read_weights
+from jaxml.fitting.freezing import Held
+from jaxml.fitting.inputs import column_names, read_inputs, read_like, read_params, read_weights
 from jaxml.fitting.targets import Targets, read_targets
 from jaxml.objective import Objective
 from jaxml.solvers.problem import Problem
 
 
 class Task(NamedTuple):
-    problem: Problem
+    J: Objective
+    problem: Problem  # in the free parameters, on NumPy rows
     init: np.ndarray
+    held: Held | None
     classes: np.ndarray | None
     columns: tuple[Any, ...] | None
 
     @classmethod
-    def of(cls, J: Objective, X: Any, y: Any, sample_weight: Any, init: PyTree) -> "Task":
+    def of(
+        cls,
+        J: Objective,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        init: PyTree,
+        fixed: Any = None,
+        dtype: np.dtype | None = None,
+    ) -> "Task":
         if not isinstance(J, Objective):
             raise TypeError("J must be a jaxml.Objective: for a plain function, use jaxml.argmin")
         columns = column_names(X)
-        X, dtype = read_inputs(X)
+        X, dtype = read_inputs(X, dtype)
         weight = read_weights(sample_weight, dtype)
         targets = read_targets(J.loss, y, weight, dtype)
         J.count_rows(X, targets.y, weight)
-        init = _own_init(J, X, targets, dtype) if init is None else read_params(init, dtype)
         with precision(dtype):
-            problem = Problem.of(J, init, X, targets.y, weight)
+            init = _own_init(J, X, targets, dtype) if init is None else read_params(init, dtype)
+            held = None if fixed is None else Held.of(init, fixed)
+            free, init = (J, init) if held is None else (held.objective(J), held.free(init))
+            problem = Problem.of(free, init, X, targets.y, weight)
             _check_outputs(problem, targets)
             if J.loss.target == "any":
                 check_indexing(problem)
-            # Small arrays travel with each call, which is quicker than a transfer of their own.
-            if sum(leaf.nbytes for leaf in jax.tree.leaves(X)) > 2**20:
-                problem = replace(problem, rows=problem.rows.on_device())
-        return cls(problem, pack(init), targets.classes, columns)
+        return cls(J, problem, pack(init), held, targets.classes, columns)
+
+    def on_device(self) -> Problem:
+        return replace(self.problem, rows=_on_device(self.problem.rows))
+
+    def unpack(self, params: np.ndarray) -> PyTree:
+        free = self.problem.unpack(params)
+        return free if self.held is None else jax.tree.map(np.array, self.held.whole(free))
+
+    def other_rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Rows:
+        """Held-out data, read as the task's own were."""
+        structure = self.problem.structure
+        if (y is None) != (self.problem.rows.y is None):
+            raise ValueError("the held-out data need a y if the training data have one, else none")
+        X = read_like(X, structure.x, structure.dtype, self.columns)
+        weight = read_weights(sample_weight, structure.dtype)
+        y = read_targets(self.J.loss, y, weight, structure.dtype, self.classes).y
+        block = block_size(self.J.count_rows(X, y, weight), structure.row_bytes)
+        rows = Rows.of(X, y, weight, block)
+        if self.J.loss.target == "any":
+            check_indexing(replace(self.problem, rows=rows))
+        return _on_device(rows)
+
+
+def _on_device(rows: Rows) -> Rows:
+    """Small arrays travel with each call, which is quicker than a transfer of their own."""
+    is_large = sum(leaf.nbytes for leaf in jax.tree.leaves(rows.x)) > 2**20
+    return rows.on_device() if is_large else rows
 
 
 def precision(dtype: np.dtype) -> Any:
@@ -50,6 +90,8 @@ def precision(dtype: np.dtype) -> Any:
 
 
 def _own_init(J: Objective, X: PyTree, targets: Targets, dtype: np.dtype) -> PyTree:
+    if isinstance(J.model, Adapter):
+        return read_params(J.model.start(jax.tree.map(lambda leaf: leaf[0], X)), dtype)
     if not isinstance(J.model, models.Linear | models.MLP):
         raise TypeError("a model of your own needs its starting parameters: pass init=")
     if not isinstance(X, np.ndarray):

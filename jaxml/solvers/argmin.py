@@ -1,6 +1,7 @@
 """The traced way to solve: `argmin` works under `jit`, `vmap` and `grad`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,14 +11,15 @@ from jax import Array, lax
 from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
 from jaxml.objective import Objective
+from jaxml.penalties.base import Sum
 from jaxml.solvers import duality
 from jaxml.solvers.choice import plan
 from jaxml.solvers.driver import Job, Run, Stage, advance, start
-from jaxml.solvers.implicit import solve_hessian
+from jaxml.solvers.implicit import constant, with_derivative
+from jaxml.solvers.nonsmooth.augmented_lagrangian import AugmentedLagrangian
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.state import Solver, takes_minibatches
 from jaxml.solvers.status import Status
-from jaxml.solvers.structure import Function, Structure
 from jaxml.solvers.verdict import certify, estimate
 
 
@@ -40,14 +42,16 @@ def argmin(
     fun: Objective | Callable[..., Array],
     init: PyTree,
     *args: PyTree,
+    penalty: Callable[[PyTree], Array] | None = None,
     solver: Solver | None = None,
     tol: Any = None,
     max_steps: Any = None,
 ) -> Solution:
     """Minimise `fun(params, *args)` from `init`. For an `Objective`, args are X, y and the weights.
 
-    `solver`, `tol` and `max_steps` are as in `fit`. Derivatives of the result are implicit: they
-    come from the optimum, not from the steps that led there.
+    `penalty` is added to `fun`: it is how a plain function gets `L1` or `Bounds`. `solver`, `tol`
+    and `max_steps` are as in `fit`. Derivatives of the result are implicit: they come from the
+    optimum, not from the steps that led there.
 
     >>> solution = argmin(lambda p, a: (p - a) ** 2, 0.0, 3.0)
     >>> round(float(solution.params), 5), bool(solution.converged)
@@ -61,33 +65,29 @@ def argmin(
     if isinstance(fun, Objective):
         if not 1 <= len(args) <= 3:
             raise TypeError("an Objective takes X, then optionally y and sample_weight")
+        if penalty is not None:
+            total = penalty if fun.penalty is None else Sum(fun.penalty, penalty)
+            fun = Objective(fun.model, fun.loss, total)
         problem = Problem.of(fun, init, *jax.tree.map(jnp.asarray, (*args, None, None)[:3]))
     else:
-        function = Function(fun, args)
-        problem = Problem(function, None, Structure.of(function, init))
+        problem = Problem.of_function(fun, init, args, penalty)
     return _solve(plan(problem, solver, tol, max_steps), init)
 
 
 @jax.jit
 def _solve(job: Job, init: PyTree) -> Solution:
-    problem = job.problem
-
-    def find(_: Any, first: Array) -> tuple[Array, Array]:
+    def find(first: Array) -> PyTree:
         run = _run(job, first)
-        # As floats, since `custom_root` cannot differentiate past integers.
-        return run.state.point.params, jnp.array([run.code, run.steps, run.gap], first.dtype)
+        return run.state.point.params, run.code, run.steps, run.gap, run.reference, run.state.memory
 
     with jax.default_matmul_precision("highest"):
-        params, report = lax.custom_root(
-            lambda params: problem.evaluate(params).grad,
-            lax.stop_gradient(pack(init)),
-            find,
-            solve_hessian,
-            has_aux=True,
-        )
-        value = problem.value(params)
-    status, steps, gap = lax.stop_gradient(report)
-    return Solution(problem.unpack(params), value, status.astype(int), steps.astype(int), gap)
+        params, status, steps, gap, reference, memory = constant(find, pack(init))
+        smooth = replace(job.problem, reference=reference)
+        if isinstance(job.solver, AugmentedLagrangian):
+            smooth = job.solver.limit(smooth, memory)
+        params = with_derivative(smooth, params)
+        value = job.problem.value(params)
+    return Solution(job.problem.unpack(params), value, status.astype(int), steps.astype(int), gap)
 
 
 def _run(job: Job, params: Array) -> Run:

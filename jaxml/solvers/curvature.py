@@ -39,16 +39,37 @@ def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Arra
     return problem.total(lambda term: by_autodiff(term, max(_TANGENT_BYTES // block_bytes, 1)))
 
 
+def gauss_newton(problem: Problem, params: Array) -> Array:
+    """The Hessian of J with the model taken as linear around `params`."""
+    if problem.structure.linear:
+        return hessian(problem, params)
+
+    def of_row(x: PyTree, y: PyTree) -> Array:
+        output, loss = problem.output(params, x), functools.partial(problem.output_loss, y=y)
+        return jax.hessian(loss)(output)
+
+    def of_batch(batch: Batch) -> Array:
+        is_wide = problem.structure.outputs < len(params)
+        derive = jax.jacrev if is_wide else jax.jacfwd
+        jacobian = jax.vmap(derive(problem.output), (None, 0))(params, batch.x)
+        if problem.structure.outputs == 1:
+            return gram(jacobian[:, 0], jnp.abs(row_curvature(problem, params, batch)[0][:, 0]))
+        curved = batch.weight[:, None, None] * jax.vmap(of_row)(batch.x, batch.y) @ jacobian
+        return jnp.einsum("nki,nkj->ij", jacobian, curved)
+
+    return problem.rows.sum(of_batch, jax.hessian(problem.penalty)(params))
+
+
 def features(problem: Problem, X: PyTree) -> Array:
     """The rows of a linear model's design matrix."""
     structure = problem.structure
-    zeros = problem.unpack(jnp.zeros(structure.size, structure.dtype))
+    zeros = structure.packing.unpack(jnp.zeros(structure.size, structure.dtype))
 
     def first_output(params: PyTree, x: PyTree) -> Array:
-        return jnp.ravel(jax.tree.leaves(problem.objective.model(params, x))[0])[0]
+        return jnp.ravel(jax.tree.leaves(problem.objective.output(params, x))[0])[0]
 
     gradients = jax.vmap(jax.grad(first_output), (None, 0))(zeros, X)
-    return jax.vmap(problem.layout.features_in)(gradients)
+    return jax.vmap(lambda row: problem.along(problem.layout.features_in(row)))(gradients)
 
 
 def row_curvature(problem: Problem, params: Array, batch: Batch) -> tuple[Array, Array]:

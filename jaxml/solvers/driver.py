@@ -28,9 +28,9 @@ _CRAWL = 150  # steps after which the default solver gets help from Newton's met
 
 
 class Stage(IntEnum):
-    ADVANCE = 5
-    CERTIFY = 6
-    ESTIMATE = 7
+    ADVANCE = 10
+    CERTIFY = 11
+    ESTIMATE = 12
 
 
 @pytree
@@ -67,8 +67,9 @@ class Run(NamedTuple):
 def start(job: Job, params: Array, from_zero: bool = False) -> Run:
     """`from_zero` promises that `params` is the reference point, which saves a pass."""
     problem = job.problem
-    state = job.solver.init(problem, params).typed()
-    if from_zero or takes_minibatches(job.solver):
+    state = job.solver.init(problem, problem.kinks.project(params)).typed()
+    is_unmoved = not any(part.is_constraint for part in problem.kinks.parts)
+    if (from_zero and is_unmoved) or takes_minibatches(job.solver):
         return begin(job, state, state.point.value)
     run = begin(job, state, problem.value(jnp.zeros_like(params)))
     return run._replace(passes=run.passes + 1)
@@ -131,7 +132,7 @@ def _step(job: Job, run: Run) -> Run:
         code = first_that_holds((~is_finite | is_last, Stage.ESTIMATE), otherwise=Stage.ADVANCE)
         return run._replace(code=code, state=state._replace(stalled=~is_finite))
 
-    progress = jnp.abs(before.grad @ move)
+    progress = jnp.maximum(jnp.abs(problem.slope(before, before.params + move)), state.progress)
     has_improved = (value < watch.least_value - eps(value) * jnp.abs(value)) | (
         progress < watch.least_progress
     )
@@ -156,7 +157,11 @@ def _step(job: Job, run: Run) -> Run:
     is_due = (is_slow | (has_vanished & problem.structure.can_recede)) & (
         progress < watch.estimate_below
     )
-    is_due |= rule.adopts & has_cheap_hessian(problem) & (run.steps % _CRAWL == 0)
+    is_due |= (
+        rule.adopts
+        & (has_cheap_hessian(problem) or bool(problem.kinks))
+        & (run.steps % _CRAWL == 0)
+    )
     code = first_that_holds(
         (value < -(jnp.finfo(value.dtype).max ** 0.75), Status.UNBOUNDED),
         (~is_finite, Status.NON_FINITE),

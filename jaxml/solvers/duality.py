@@ -19,6 +19,8 @@ from jaxml.solvers.problem import Point, Problem, curve
 def may_certify(problem: Problem) -> bool:
     """What can be told from shapes. Small problems go on to rounding level, and need no bound."""
     structure = problem.structure
+    if problem.roughness():
+        return False
     return not problem.is_small and structure.layout is not None and structure.quadratic_penalty
 
 

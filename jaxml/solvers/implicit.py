@@ -1,12 +1,73 @@
-"""The linear solve behind implicit derivatives: at an optimum, H·dparams = −d(∇J)."""
+"""Derivatives of an optimum, from the condition that it meets and not from the steps to it."""
+
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.linalg import Operator, conjugate_gradients, eps, equilibrate
+from jaxml.core.pytree import PyTree
+from jaxml.solvers.nonsmooth.proximal_gradient import step_units
+from jaxml.solvers.problem import MOST_DENSE, Problem
+from jaxml.solvers.verdict import polished
 
-_MOST_DENSE = 1024
+
+def constant(function: Callable[[Array], PyTree], argument: Array) -> PyTree:
+    """`function(argument)`, out of autodiff's sight, even where it closes over traced values."""
+    traced, shape = jax.make_jaxpr(function, return_shape=True)(argument)
+    results = jax.core.eval_jaxpr(traced.jaxpr, *lax.stop_gradient((traced.consts, argument)))
+    return jax.tree.unflatten(jax.tree.structure(shape), results)
+
+
+def with_derivative(problem: Problem, optimum: Array) -> Array:
+    """The same numbers, with the derivative that the optimum has. Unused, that costs nothing."""
+    # The derivative is only as accurate as the parameters, which a small gap leaves rough.
+    exact = optimum if problem.is_small else constant(lambda p: polished(problem, p), optimum)
+    root = _prox_root(problem, exact) if problem.kinks else _gradient_root(problem, exact)
+    return optimum + _derivative_only(root)
+
+
+@jax.custom_jvp
+def _derivative_only(value: Array) -> Array:
+    return jnp.zeros_like(value)
+
+
+_derivative_only.defjvp(lambda values, tangents: (_derivative_only(*values), tangents[0]))
+
+
+def _gradient_root(problem: Problem, optimum: Array) -> Array:
+    """∇J = 0."""
+    return lax.custom_root(
+        lambda params: problem.evaluate(params).grad, optimum, lambda _, at: at, solve_hessian
+    )
+
+
+def _prox_root(problem: Problem, optimum: Array) -> Array:
+    """params = prox(params − step·∇), in coordinates in which the step is 1."""
+
+    def locate(params: Array) -> tuple[Array, Array]:
+        step = step_units(problem, params)
+        return step, params - step * problem.evaluate(params).grad
+
+    step, source = constant(locate, optimum)
+    scale = jnp.sqrt(step)
+
+    def residual(scaled: Array) -> Array:
+        params = optimum + scale * scaled
+        return (
+            params - problem.kinks.prox(params - step * problem.evaluate(params).grad, step)
+        ) / scale
+
+    def along(vector: Array) -> Array:
+        return jax.jvp(lambda at: problem.kinks.prox(at, step), (source,), (vector,))[1]
+
+    def solve(multiply: Operator, target: Array) -> Array:
+        # With P the prox's derivative, the system is A = I − P + P·H, and A·P is symmetric.
+        rest = solve_hessian(lambda v: multiply(along(v)), target - multiply(target))
+        return target + along(rest)
+
+    return scale * lax.custom_root(residual, 0 * optimum, lambda _, at: at, solve)
 
 
 def solve_hessian(multiply: Operator, target: Array) -> Array:
@@ -24,6 +85,6 @@ def solve_hessian(multiply: Operator, target: Array) -> Array:
         end, _ = conjugate_gradients(multiply, lambda v: v, target, reduction, 10 * len(target))
         return jnp.where(end.energy <= eps(target) * (target @ target), end.solution, jnp.nan)
 
-    method = densely if len(target) <= _MOST_DENSE else iteratively
+    method = densely if len(target) <= MOST_DENSE else iteratively
     with jax.default_matmul_precision("highest"):
         return lax.custom_linear_solve(multiply, target, method, symmetric=True)

@@ -1,11 +1,11 @@
-"""A line search for the strong Wolfe conditions that still works where J is lost in rounding."""
+"""Line searches that still work where J is lost in rounding."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml.core.linalg import eps
 from jaxml.core.packing import select
 from jaxml.solvers.problem import Point, Problem
 
@@ -36,7 +36,7 @@ def line_search(
     alone decide, as in Hager and Zhang's (2005) approximate Wolfe conditions.
     """
     first_slope = start.grad @ direction
-    slack = problem.noise(start.value) + eps(start.value) ** 0.5 * jnp.abs(start.value)
+    slack = problem.slack(start.value)
 
     def attempt(search: _Search) -> _Search:
         length = search.length
@@ -66,6 +66,25 @@ def line_search(
     search = _Search(start, low, jnp.full(3, jnp.inf, dtype), jnp.asarray(length, dtype), 0)
     search = lax.while_loop(unfinished, attempt, search)
     return Found(search.best, search.low[0], search.trials)
+
+
+def backtrack(problem: Problem, start: Point, path: Callable[[Array], Array]) -> Found:
+    """Shorten a step along `path(length)` until J falls enough. Unlike slopes, that suits kinks."""
+    blur = problem.kinks.blur(start.params, start.grad)
+
+    def attempt(carry: tuple[Found, Array]) -> tuple[Found, Array]:
+        found, length = carry
+        point = problem.evaluate(path(length))
+        slope, change = problem.slope(start, point.params), problem.change(start, point)
+        has_fallen = change <= 1e-4 * jnp.minimum(slope, 0) + blur
+        is_hopeless = (slope >= 0) & (slope <= problem.noise(start.value))
+        share = jnp.clip(jnp.nan_to_num(0.5 * slope / (slope - change)), 0.1, 0.5)
+        share = jnp.minimum(share, 10 * problem.size(start.value) / jnp.abs(slope))
+        found = Found(select(has_fallen, point, start), has_fallen * length, found.passes + 1)
+        return found, jnp.where(has_fallen | is_hopeless, 0, share * length)
+
+    first = Found(start, jnp.zeros_like(start.value), jnp.int32(0)), jnp.ones_like(start.value)
+    return lax.while_loop(lambda c: (c[1] > 0) & (c[0].passes < _MOST_TRIALS), attempt, first)[0]
 
 
 def _next_length(low: Array, high: Array, first_slope: Array, trials: Array, slack: Array) -> Array:

@@ -14,10 +14,12 @@ from jaxml.core.linalg import (
     equilibrate,
     inverse_root,
     noise,
+    solve_factored,
 )
+from jaxml.core.packing import when
 from jaxml.solvers.curvature import hessian, penalty_diagonal
 from jaxml.solvers.preconditioning import Preconditioner
-from jaxml.solvers.problem import Point, Problem
+from jaxml.solvers.problem import MOST_DENSE, Point, Problem
 
 _MOST_PRODUCTS = 500
 
@@ -33,7 +35,7 @@ class Proposal(NamedTuple):
 
 def fits_densely(problem: Problem) -> bool:
     size = problem.structure.size
-    return size <= 1024 and problem.count * size**2 <= 1e11
+    return size <= MOST_DENSE and problem.count * size**2 <= 1e11
 
 
 def has_cheap_hessian(problem: Problem) -> bool:
@@ -43,16 +45,12 @@ def has_cheap_hessian(problem: Problem) -> bool:
 def solve_densely(problem: Problem, point: Point) -> Proposal:
     """By Cholesky, unless H is indefinite or too close to singular for that."""
     matrix = hessian(problem, point.params)
-    rounding = _rounding(point, jnp.abs(diagonal(matrix)) @ point.params**2)
+    rounding = rounding_level(point, jnp.abs(diagonal(matrix)) @ point.params**2)
     pins = _pin_shifts(problem, point.params, matrix)
     # Where there is no curvature, the slope is all that tells of a parameter's units.
     reach = jnp.sqrt(problem.size(point.value)) / jnp.abs(point.grad)
     scaled, scale = equilibrate(matrix + pins.T @ pins, jnp.where(jnp.isfinite(reach), reach, 1))
     factor = cholesky(scaled)
-
-    def plainly() -> tuple[Array, Array, Array]:
-        direction = -scale * jax.scipy.linalg.cho_solve((factor, True), scale * point.grad)
-        return direction, jnp.array(True), jnp.int32(1)
 
     def by_spectrum() -> tuple[Array, Array, Array]:
         curvature, axes = jnp.linalg.eigh(scaled)
@@ -76,7 +74,8 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
         return direction, ~is_saddle & jnp.all(~is_flat | is_level), passes
 
     is_safe = diagonal(factor).min() > eps(scale) ** 0.25
-    direction, is_exact, passes = lax.cond(is_safe, plainly, by_spectrum)
+    plain = -scale * solve_factored(factor, scale * point.grad), jnp.array(True), jnp.int32(1)
+    direction, is_exact, passes = when(~is_safe, by_spectrum, plain)
     return Proposal(direction, is_exact, rounding, passes)
 
 
@@ -140,7 +139,7 @@ def solve_iteratively(
 
     per_step = 1 + preconditioner.passes_to_apply(problem)
     shaken = point.params * jnp.sign(noise(point.params.shape, point.params.dtype))
-    rounding = _rounding(point, jnp.abs(shaken @ multiply(shaken)))
+    rounding = rounding_level(point, jnp.abs(shaken @ multiply(shaken)))
     if problem.structure.convex:
         return Proposal(direction, is_exact, rounding, per_step * passes + 1)
 
@@ -156,7 +155,7 @@ def solve_iteratively(
     )
 
 
-def _rounding(point: Point, energy: Array) -> Array:
+def rounding_level(point: Point, energy: Array) -> Array:
     """`energy` is Σ Hᵢᵢ·paramsᵢ². The last term is where an optimum of exactly 0 underflows."""
     unit = eps(energy)
     return 16 * unit**2 * (jnp.abs(point.value) + energy) + jnp.finfo(energy.dtype).tiny / unit

@@ -22,6 +22,14 @@ class _Rule:
     batch_size: int | None
     seed: Any
 
+    max_steps = 10_000
+
+    def misfit(self, problem: Problem) -> str | None:
+        """Bounds are held by clipping. Minibatches make no promise, so a loss may have kinks."""
+        if self.batch_size is not None and problem.kinks.are_bounds:
+            return None
+        return problem.roughness(allowed=problem.kinks.are_bounds)
+
     def transformation(self) -> optax.GradientTransformation:
         raise NotImplementedError
 
@@ -49,6 +57,7 @@ class _Rule:
         params, value, grad = state.point
         weight = jnp.asarray(problem.total_weight, params.dtype)
         tree, inner = self._update(
+            problem,
             lambda tree: problem.value(pack(tree)) / weight,
             (value / weight, problem.unpack(grad / weight)),
             (problem.unpack(params), state.memory),
@@ -70,24 +79,30 @@ class _Rule:
             share = jnp.sum(is_real, dtype=dtype) / count
 
             def estimate(tree: PyTree) -> Array:
-                loss = problem.objective.batch_loss(tree, batch) / share
+                dropout = jax.random.fold_in(jax.random.fold_in(shuffle, 2**31 - 1), place[0])
+                loss = problem.objective.batch_loss(tree, batch, dropout) / share
                 return ((loss + problem.objective.penalty_at(tree)) / weight).astype(dtype)
 
             value, grad = jax.value_and_grad(estimate)(carry[0])
-            return self._update(estimate, (value, grad), carry), value * share * weight
+            return self._update(problem, estimate, (value, grad), carry), value * share * weight
 
         places = jnp.arange(-(-count // size) * size).reshape(-1, size)
         (tree, inner), shares = lax.scan(visit, (problem.unpack(state.point.params), inner), places)
         return State(Point(pack(tree), jnp.sum(shares), state.point.grad), (inner, key))
 
     def _update(
-        self, function: Callable[[PyTree], Array], at: tuple[Array, PyTree], carry: PyTree
+        self,
+        problem: Problem,
+        function: Callable[[PyTree], Array],
+        at: tuple[Array, PyTree],
+        carry: PyTree,
     ) -> PyTree:
         (value, grad), (tree, inner) = at, carry
         rule = optax.with_extra_args_support(self.transformation())
         updates, after = rule.update(grad, inner, tree, value=value, grad=grad, value_fn=function)
         after = jax.tree.map(lambda new, old: jnp.asarray(new, jnp.result_type(old)), after, inner)
-        return optax.apply_updates(tree, updates), after
+        tree = optax.apply_updates(tree, updates)
+        return problem.unpack(problem.kinks.project(pack(tree))) if problem.kinks else tree, after
 
 
 @pytree

@@ -11,15 +11,19 @@ from jaxml.core.linalg import eps
 from jaxml.core.packing import Packing, pack
 from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.rows import Batch, Rows, block_size
+from jaxml.losses import PiecewiseLinear
 from jaxml.objective import Objective
+from jaxml.penalties.base import split
+from jaxml.solvers.kinks import Kinks
 from jaxml.solvers.layout import Layout
-from jaxml.solvers.structure import Structure
+from jaxml.solvers.structure import Function, Structure
 
 Scalar = Callable[[Array], Array]
+MOST_DENSE = 1024  # parameters for which a matrix is formed
 
 
 class Point(NamedTuple):
-    """Parameters, with J and its gradient there."""
+    """Parameters, with J there, and the gradient of its smooth part."""
 
     params: Array
     value: Array
@@ -28,20 +32,31 @@ class Point(NamedTuple):
 
 @pytree
 class Problem:
-    objective: Any  # an Objective, or a Function
+    objective: Any  # an Objective or a Function, without its kinks
+    kinks: Kinks
     rows: Any  # Rows, or None with a Function
     structure: Structure = static()
     #: J at zero, from which the gain is measured. The driver fills it in.
     reference: Any = None
 
     @classmethod
-    def of(
-        cls, objective: Objective, params: PyTree, X: PyTree, y: PyTree, weight: Any
-    ) -> "Problem":
-        count = objective.count_rows(X, y, weight)
-        structure = Structure.of(objective, params, X, y)
-        block = block_size(count, structure.row_bytes, structure.size * structure.dtype.itemsize)
-        return cls(objective, Rows.of(X, y, weight, block), structure)
+    def of(cls, J: Objective, params: PyTree, X: PyTree, y: PyTree, weight: Any) -> "Problem":
+        count = J.count_rows(X, y, weight)
+        smooth, nonsmooth = split(J.penalty, params)
+        J = J if smooth is J.penalty else Objective(J.model, J.loss, smooth)
+        kinks = Kinks.of(nonsmooth, params)
+        structure = Structure.of(J, kinks, params, X, y)
+        row_bytes, params_bytes = structure.row_bytes, structure.size * structure.dtype.itemsize
+        if structure.size <= MOST_DENSE and not structure.linear:
+            row_bytes = max(row_bytes, structure.outputs * params_bytes)  # a row of the Jacobian
+        rows = Rows.of(X, y, weight, block_size(count, row_bytes, params_bytes))
+        return cls(J, kinks, rows, structure)
+
+    @classmethod
+    def of_function(cls, fun: Any, params: PyTree, args: PyTree, penalty: Any) -> "Problem":
+        smooth, nonsmooth = split(penalty, params)
+        function, kinks = Function(fun, args, smooth), Kinks.of(nonsmooth, params)
+        return cls(function, kinks, None, Structure.of(function, kinks, params))
 
     @property
     def count(self) -> int:
@@ -64,15 +79,47 @@ class Problem:
         size = self.structure.size
         return size <= 200 and self.count * size**2 <= 3e7
 
+    @property
+    def has_kinked_loss(self) -> bool:
+        return self.rows is not None and isinstance(self.objective.loss, PiecewiseLinear)
+
+    def roughness(self, allowed: bool = False) -> str | None:
+        """Why a solver for a smooth J cannot go on. Kinks in the penalty may be `allowed`."""
+        if self.has_kinked_loss:
+            return f"cannot handle the kink in the loss {type(self.objective.loss).__name__}"
+        if self.kinks and not allowed:
+            names = dict.fromkeys(type(part).__name__ for part in self.kinks.parts)
+            return f"cannot handle the non-smooth penalty {' + '.join(names)}"
+        return None
+
     def unpack(self, params: Any) -> PyTree:
         return self.structure.packing.unpack(params)
 
+    def along(self, vector: Array) -> Array:
+        """The derivative of `unpack`, which is symmetric, times a vector."""
+        return vector
+
     def value(self, params: Array) -> Array:
-        return self.total(lambda term: term(params))
+        value = self.total(lambda term: term(params))
+        return value + self.kinks.value(params) if self.kinks else value
 
     def evaluate(self, params: Array) -> Point:
         """J and its gradient, from the user's own functions, in one pass."""
-        return Point(params, *self.total(lambda term: jax.value_and_grad(term)(params)))
+        value, grad = self.total(lambda term: jax.value_and_grad(term)(params))
+        return Point(params, value + self.kinks.value(params) if self.kinks else value, grad)
+
+    def slope(self, start: Point, params: Array) -> Array:
+        """The change of J on moving to `params`, with its smooth part taken as linear."""
+        slope = start.grad @ (params - start.params)
+        return slope + self.kinks.change(start.params, params) if self.kinks else slope
+
+    def change(self, start: Point, end: Point) -> Array:
+        """J(end) − J(start): from the gradients, where rounding in J would hide it."""
+        slope, rise = self.slope(start, end.params), end.value - start.value
+        by_slopes = slope + (end.grad - start.grad) @ (end.params - start.params) / 2
+        is_hidden = jnp.maximum(jnp.abs(slope), jnp.abs(rise)) <= self.slack(start.value)
+        change = jnp.where(is_hidden, by_slopes, rise)
+        return jnp.where(jnp.isfinite(rise + by_slopes), change, jnp.inf)
 
     def hessian_times(self, params: Array, vector: Array) -> Array:
         return self.total(lambda term: curve(term, params, vector))
@@ -93,7 +140,7 @@ class Problem:
 
     def output(self, params: Array, x: PyTree) -> Array:
         """One example's outputs, as a vector."""
-        return pack(self.objective.model(self.unpack(params), x))
+        return pack(self.objective.output(self.unpack(params), x))
 
     def output_loss(self, output: Array, y: PyTree) -> Array:
         """One example's loss, from its outputs as a vector."""
@@ -104,6 +151,10 @@ class Problem:
         """How far rounding may move a computed J."""
         reference = jnp.where(jnp.isfinite(self.reference), self.reference, 0)
         return 8 * eps(value) * (jnp.abs(value) + jnp.abs(reference))
+
+    def slack(self, value: Array) -> Array:
+        """The change of J below which slopes are more telling than values."""
+        return self.noise(value) + eps(value) ** 0.5 * jnp.abs(value)
 
     def size(self, value: Array) -> Array:
         """A positive guess at how much J can change."""

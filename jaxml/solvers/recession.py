@@ -16,8 +16,8 @@ def recedes(problem: Problem, point: Point, newton_direction: Array) -> Array:
     when classes are separated; and single coefficients that every row pushes the same way."""
     rays = [newton_direction, point.params / 16]
     if problem.structure.layout is not None:
-        rays.append(_unopposed(problem, point.params))
-    rays_ = jnp.stack(rays)
+        rays.append(unopposed(problem, point.params))
+    rays_ = jnp.stack([problem.kinks.unresisted(ray) for ray in rays] if problem.kinks else rays)
     if problem.structure.linear and problem.structure.quadratic_penalty:
         lam, is_diagonal = penalty_diagonal(problem, point.params)
         rays_ = jnp.where(is_diagonal & (lam > 0), 0, rays_)
@@ -47,7 +47,7 @@ def _falls_along(problem: Problem, start: Point, ray: Array) -> Array:
     return lax.while_loop(undecided, climb, (zero, start.value, zero, first_slope < 0))[-1]
 
 
-def _unopposed(problem: Problem, params: Array) -> Array:
+def unopposed(problem: Problem, params: Array) -> Array:
     """A step in the coefficients that no row pushes back on, of at most 1 in any row's output."""
     layout = problem.layout
 

@@ -35,7 +35,7 @@ class Rule(NamedTuple):
     def of(cls, problem: Problem, solver: Solver, tol: Any, max_steps: Any) -> "Rule":
         """The rule for a user's settings, either of which may be None."""
         if max_steps is None:
-            max_steps = EPOCHS if takes_minibatches(solver) else STEPS
+            max_steps = EPOCHS if takes_minibatches(solver) else getattr(solver, "max_steps", STEPS)
         elif not isinstance(max_steps, jax.core.Tracer):
             max_steps = min(check_count("max_steps", max_steps, least=0), 2**31 - 1)
         if tol is None:
@@ -60,5 +60,5 @@ class Rule(NamedTuple):
         # In an exact fit J is itself rounding, and at an optimum of zero the gain is.
         larger = jnp.maximum(jnp.abs(value), problem.gain(value))
         underflow = 2 * jnp.finfo(value.dtype).tiny / eps(value)
-        unresolved = jnp.minimum(self.tol, eps(value)) * larger + underflow
+        unresolved = jnp.minimum(self.tol, 4 * eps(value)) * larger + underflow
         return is_within | (gap <= jnp.minimum(rounding, unresolved))

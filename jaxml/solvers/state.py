@@ -22,16 +22,22 @@ class State(NamedTuple):
     #: A bound on J − J* that the solver vouches for, and the size of that bound's rounding error.
     gap: Any = jnp.inf
     rounding: Any = 0.0
+    #: What the step stood to gain, where its move does not show that.
+    progress: Any = 0.0
 
     def typed(self) -> "State":
         """With fixed dtypes, as a loop's carry needs."""
         real = self.point.params.dtype
-        kinds: tuple[Any, ...] = (real, bool, real, real)
+        kinds: tuple[Any, ...] = (real, bool, real, real, real)
         return State(*self[:2], *map(jnp.asarray, self[2:], kinds))
 
 
 class Solver(Protocol):
-    """Both methods are traced. `params` is one vector, which `problem.unpack` makes a pytree."""
+    """Both methods are traced. `params` is one vector, which `problem.unpack` makes a pytree.
+
+    A solver may also have `misfit(problem)`, which says why it cannot solve a problem, or gives
+    None. Without that it is for smooth problems alone.
+    """
 
     def init(self, problem: Problem, params: Array) -> State: ...
 

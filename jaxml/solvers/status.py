@@ -11,6 +11,7 @@ class Status(IntEnum):
     MAX_STEPS = 2
     UNBOUNDED = 3
     NON_FINITE = 4
+    STOPPED_EARLY = 5
 
     def __str__(self) -> str:
         return self.name
@@ -39,4 +40,5 @@ _MESSAGES = {
         "J or its gradient became NaN or infinite. Lower the learning rate, scale the columns, "
         "or write the loss in a form that does not overflow."
     ),
+    Status.STOPPED_EARLY: "The validation loss stopped falling. These are its best parameters.",
 }

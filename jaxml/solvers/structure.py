@@ -1,5 +1,6 @@
 """What kind of function J is, found from the function itself and not from its class."""
 
+import copy
 import functools
 from typing import Any
 
@@ -11,6 +12,7 @@ from jaxml.core.code import captured, functions_in
 from jaxml.core.packing import Packing, pack
 from jaxml.core.pytree import PyTree, pytree
 from jaxml.core.tracing import abstract, ignores
+from jaxml.losses import PiecewiseLinear
 from jaxml.objective import Objective
 from jaxml.solvers.layout import Layout, find_layout
 
@@ -21,12 +23,13 @@ class Function:
 
     fun: Any
     args: tuple[PyTree, ...]
+    penalty: Any = None
 
     def penalty_at(self, params: PyTree) -> Array:
         value = jnp.asarray(self.fun(params, *self.args))
         if value.shape:
             raise ValueError(f"the function must return a scalar, but has shape {value.shape}")
-        return value
+        return value if self.penalty is None else value + self.penalty(params)
 
 
 class Structure:
@@ -35,14 +38,14 @@ class Structure:
     They are found on demand, by tracing. An instance is part of a compiled program's key.
     """
 
-    def __init__(self, objective: Any, params: PyTree, x: PyTree, y: PyTree) -> None:
-        self.objective, self.params, self.x = objective, params, x
+    def __init__(self, objective: Any, kinks: PyTree, params: PyTree, x: PyTree, y: PyTree) -> None:
+        self.objective, self.params, self.x, self.y = objective, params, x, x if y is None else y
         self.packing = Packing.of(params)
         self.size = self.packing.size
         self.dtype = jnp.result_type(*jax.tree.leaves(params))
         self.has_rows = isinstance(objective, Objective)
 
-        self._functions = functions_in(objective)
+        self._functions = functions_in((objective, kinks))
         before = captured(self._functions)
         jax.eval_shape(type(objective).penalty_at, objective, params)
         self.row_bytes = objective.row_bytes(params, x, y) if self.has_rows else 0
@@ -51,9 +54,11 @@ class Structure:
         self._inputs = {path: value for path, value in after.items() if before.get(path) == value}
 
     @staticmethod
-    def of(objective: Any, params: PyTree, X: PyTree = None, y: PyTree = None) -> "Structure":
+    def of(
+        objective: Any, kinks: PyTree, params: PyTree, X: PyTree = None, y: PyTree = None
+    ) -> "Structure":
         """The structure for these shapes: the same instance while its program is still right."""
-        leaves, treedef = jax.tree.flatten((objective, params))
+        leaves, treedef = jax.tree.flatten((objective, kinks, params))
         columns, data_treedef = jax.tree.flatten((X, y))
         slot = _slot(
             treedef,
@@ -63,7 +68,9 @@ class Structure:
             jax.config.jax_enable_x64,  # type: ignore[attr-defined]
         )
         if not slot or slot[0]._is_stale():
-            slot[:] = [Structure(*abstract((objective, params)), *abstract((X, y), rows=True))]
+            slot[:] = [
+                Structure(*abstract((objective, kinks, params)), *abstract((X, y), rows=True))
+            ]
         return slot[0]
 
     def _is_stale(self) -> bool:
@@ -88,7 +95,7 @@ class Structure:
             return False
 
         def pull(params: PyTree, objective: Objective, x: PyTree, cotangent: PyTree) -> PyTree:
-            return jax.vjp(lambda p: objective.model(p, x), params)[1](cotangent)
+            return jax.vjp(lambda p: objective.output(p, x), params)[1](cotangent)
 
         return ignores(pull, self.params, self.objective, self.x, self.output)
 
@@ -98,6 +105,26 @@ class Structure:
         if not self.linear:
             return None
         return find_layout(_apply, self.objective, self.params, self.x, self.outputs)
+
+    @functools.cached_property
+    def entangled(self) -> "Structure":
+        """The structure of J after any linear change of its parameters."""
+        changed = copy.copy(self)
+        vars(changed).update(layout=self.layout if self.linear and self.outputs == 1 else None)
+        return changed
+
+    @functools.cached_property
+    def quadratic_loss(self) -> bool:
+        """Whether the loss's second derivative is the same at every output."""
+        if not self.has_rows or isinstance(self.objective.loss, PiecewiseLinear):
+            return False
+
+        def curve(output: PyTree, objective: Objective, y: PyTree, tangent: PyTree) -> PyTree:
+            gradient = jax.grad(lambda f: jnp.asarray(objective.loss(f, y), self.dtype))
+            return jax.jvp(gradient, (output,), (tangent,))[1]
+
+        output = jax.tree.map(lambda leaf: leaf.update(dtype=self.dtype), self.output)
+        return ignores(curve, output, self.objective, self.y, output)
 
     @functools.cached_property
     def quadratic_penalty(self) -> bool:
@@ -125,7 +152,7 @@ class Structure:
 
 
 def _apply(objective: Objective, params: PyTree, x: PyTree) -> PyTree:
-    return objective.model(params, x)
+    return objective.output(params, x)
 
 
 @functools.lru_cache(maxsize=256)

@@ -3,14 +3,17 @@
 from dataclasses import replace
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jaxml.core.linalg import eps
-from jaxml.core.packing import select
+from jaxml.core.packing import select, when
 from jaxml.solvers import duality
 from jaxml.solvers.driver import Job, Run, Stage, advance, begin, first_that_holds, full_precision
 from jaxml.solvers.newton import Newton
 from jaxml.solvers.newton_system import has_cheap_hessian
+from jaxml.solvers.nonsmooth.augmented_lagrangian import AugmentedLagrangian
+from jaxml.solvers.nonsmooth.face_newton import FaceNewton
+from jaxml.solvers.problem import Point, Problem
 from jaxml.solvers.recession import recedes
 from jaxml.solvers.rule import Rule
 from jaxml.solvers.state import takes_minibatches
@@ -47,35 +50,31 @@ def estimate(job: Job, run: Run) -> Run:
         state = run.state._replace(point=point._replace(value=value))
         return run._replace(state=state, code=code, passes=run.passes + 1)
 
-    limit = 60 if has_cheap_hessian(problem) else 4
-    check = Job(problem, Newton(), Rule(rule.tol, rule.aim / 10, eps(point.value), limit + 1))
-    polish = begin(check, Newton().resume(problem, point).typed(), run.reference, certify=False)
-    below = jnp.where(jnp.isinf(watch.estimate_below), jnp.inf, jnp.finfo(point.value.dtype).max)
-    polish = polish._replace(
-        watch=polish.watch._replace(estimate_below=below.astype(point.value.dtype))
-    )
-    polish, _ = advance(check, polish, limit)
+    # A loss with kinks is measured through a smooth J that lies just below it.
+    smooth, first, lift, adopts = problem, point, jnp.zeros_like(point.value), rule.adopts
+    if isinstance(job.solver, AugmentedLagrangian):
+        smooth, first, lift = job.solver.lower_bound(problem, run.state)
+        adopts = False
+    polish = _polish(smooth, first, rule, is_first=jnp.isinf(watch.estimate_below))
     end, newton = polish.state.point, polish.state.memory
 
     noise = problem.noise(point.value)
-    gained = jnp.maximum(point.grad @ (point.params - end.params), point.value - end.value - noise)
+    gained = jnp.maximum(-smooth.slope(first, end.params), first.value - end.value - noise)
     has_settled = newton.is_exact & (newton.decrement <= noise) & (polish.code != Stage.ADVANCE)
-    left = jnp.minimum(polish.gap, jnp.where(has_settled, 10 * newton.decrement, jnp.inf))
+    left = lift + jnp.minimum(polish.gap, jnp.where(has_settled, 10 * newton.decrement, jnp.inf))
     is_unbounded = polish.code == Status.UNBOUNDED
     if problem.structure.can_recede:
-        is_unbounded |= lax.cond(
-            jnp.isinf(polish.gap), lambda: recedes(problem, end, newton.direction), lambda: False
-        )
+        is_open = jnp.isinf(polish.gap)
+        is_unbounded |= when(is_open, lambda: recedes(smooth, end, newton.direction), False)
 
     is_idle = watch.idle >= watch.patience
-    is_limited = run.state.stalled | (
-        is_idle & (gained <= noise + eps(noise) ** 0.5 * jnp.abs(point.value))
-    )
+    is_limited = run.state.stalled | (is_idle & (gained <= problem.slack(point.value)))
     is_last = run.steps >= rule.max_steps
-    adopts = rule.adopts & ~is_last & ~is_unbounded & (end.value <= point.value + noise)
+    adopts &= ~is_last & ~is_unbounded & (end.value <= point.value + noise)
     point, gap = select(adopts, end, point), jnp.where(adopts, 0, jnp.maximum(gained, 0)) + left
     is_limited &= ~adopts | polish.state.stalled | (gained <= noise)
-    is_met = rule.is_met(problem, point.value, gap, polish.state.rounding, is_limited | is_last)
+    rounding = jnp.maximum(polish.state.rounding, run.state.rounding)
+    is_met = rule.is_met(problem, point.value, gap, rounding, is_limited | is_last)
     code = first_that_holds(
         (is_unbounded, Status.UNBOUNDED),
         (is_met, Status.CONVERGED),
@@ -90,6 +89,22 @@ def estimate(job: Job, run: Run) -> Run:
     )
     state, passes = run.state._replace(point=point), run.passes + polish.passes
     return run._replace(state=state, code=code, gap=gap, passes=passes, watch=watch)
+
+
+def polished(problem: Problem, params: Array) -> Array:
+    """The parameters after Newton's method has taken them on to working precision."""
+    rule = Rule(eps(params), eps(params), None, None)
+    return _polish(problem, problem.evaluate(params), rule, jnp.array(False)).state.point.params
+
+
+def _polish(problem: Problem, point: Point, rule: Rule, is_first: Array) -> Run:
+    """Only the first polish stops when J has all but vanished, to ask whether it recedes."""
+    limit = 60 if has_cheap_hessian(problem) else 8 if problem.kinks else 4
+    solver = FaceNewton() if problem.kinks else Newton()
+    job = Job(problem, solver, Rule(rule.tol, rule.aim / 10, eps(point.value), limit + 1))
+    run = begin(job, solver.resume(problem, point).typed(), problem.reference, certify=False)
+    below = jnp.where(is_first, jnp.inf, jnp.finfo(point.value.dtype).max).astype(point.value.dtype)
+    return advance(job, run._replace(watch=run.watch._replace(estimate_below=below)), limit)[0]
 
 
 def _shortfall(goal: Array, gap: Array) -> Array:

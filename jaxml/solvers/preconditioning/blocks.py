@@ -2,11 +2,17 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxml.core.linalg import diagonal, gram, inverse_root, noise
+from jaxml.core.linalg import diagonal, gram, inverse_root
 from jaxml.solvers.curvature import features
-from jaxml.solvers.preconditioning.survey import Survey, matrices_for, pass_cost, solve_by_roots
+from jaxml.solvers.preconditioning.survey import (
+    Survey,
+    draw,
+    matrices_for,
+    pass_cost,
+    solve_by_roots,
+)
 from jaxml.solvers.problem import Problem, curve
 
 
@@ -34,8 +40,8 @@ class Blocks:
 
     def _root(self, survey: Survey, output: Array) -> Array:
         problem, weight = self.problem, survey.weight[:, output]
-        index, weight = _draw(weight, self.sample, output)
-        matrix = gram(features(problem, survey.rows.take(index).x), weight)
+        index, chance = draw(weight, self.sample, output)
+        matrix = gram(features(problem, survey.rows.take(index).x), weight[index] / chance)
         # A sample misses rare columns. The survey's diagonal makes up for them.
         missed = jnp.maximum(survey.diagonal[output] - 2 * diagonal(matrix), 0)
         if problem.layout.outputs > 1:
@@ -43,22 +49,3 @@ class Blocks:
         units = jnp.eye(self.width, dtype=matrix.dtype)
         penalty = jax.vmap(lambda unit: curve(problem.penalty, survey.params, unit))(units)
         return inverse_root(matrix + jnp.diag(missed) + penalty)
-
-
-def _draw(weight: Array, size: int, salt: Array) -> tuple[Array, Array]:
-    """`size` rows, drawn without replacement in proportion to weight, and unbiased weights."""
-    if size == len(weight):
-        return jnp.arange(size), weight
-    # The jitter keeps the even spacing below from falling in step with a period in the rows.
-    wish = weight * (1 + noise(weight.shape, weight.dtype, salt) / 4)
-
-    def raise_rate(_: Array, rate: Array) -> Array:
-        is_certain = rate * wish >= 1
-        rest = jnp.sum(jnp.where(is_certain, 0, wish))
-        return jnp.where(rest > 0, (size - jnp.sum(is_certain, dtype=wish.dtype)) / rest, rate)
-
-    chance = jnp.minimum(lax.fori_loop(0, 4, raise_rate, jnp.zeros((), wish.dtype)) * wish, 1)
-    edges, marks = jnp.cumsum(chance), jnp.arange(size, dtype=wish.dtype) + 0.5
-    index = jnp.minimum(jnp.searchsorted(edges, marks), len(weight) - 1)
-    is_drawn = (marks < edges[-1]) & (chance[index] > 0)
-    return index, jnp.where(is_drawn, weight[index] / chance[index], 0)

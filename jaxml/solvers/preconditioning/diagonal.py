@@ -30,6 +30,15 @@ class Diagonal:
         return inverse * vectors
 
 
+def inverse_diagonal(problem: Problem, params: Array) -> Array:
+    """For each parameter, a step that suits its units."""
+    if problem.structure.layout is None:
+        return equilibration(problem, params)
+    kind = Diagonal(problem)
+    survey = Survey.of(problem, params, kind.surveyed)
+    return problem.layout.to_vector(kind.build(survey, kind.empty()))
+
+
 def equilibration(problem: Problem, params: Array) -> Array:
     """For any J, an inverse diagonal under which the Hessian's rows have about equal norms.
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml.core.linalg import eps
+from jaxml.core.linalg import eps, noise
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch, Rows
 from jaxml.solvers.curvature import features, penalty_diagonal, row_curvature
@@ -75,6 +75,25 @@ def solve_by_roots(roots: Array, vectors: Array) -> Array:
     """RᵀR·v for each output's vector, with one R per output or one for all."""
     grouped = vectors.reshape(len(roots), -1, vectors.shape[1])
     return (grouped @ roots.mT @ roots).reshape(vectors.shape)
+
+
+def draw(weight: Array, size: int, salt: Array) -> tuple[Array, Array]:
+    """`size` rows, drawn without replacement in proportion to weight, and the chance of each."""
+    if size == len(weight):
+        return jnp.arange(size), jnp.ones_like(weight)
+    # The jitter keeps the even spacing below from falling in step with a period in the rows.
+    wish = weight * (1 + noise(weight.shape, weight.dtype, salt) / 4)
+
+    def raise_rate(_: Array, rate: Array) -> Array:
+        is_certain = rate * wish >= 1
+        rest = jnp.sum(jnp.where(is_certain, 0, wish))
+        return jnp.where(rest > 0, (size - jnp.sum(is_certain, dtype=wish.dtype)) / rest, rate)
+
+    chance = jnp.minimum(lax.fori_loop(0, 4, raise_rate, jnp.zeros((), wish.dtype)) * wish, 1)
+    edges, marks = jnp.cumsum(chance), jnp.arange(size, dtype=wish.dtype) + 0.5
+    index = jnp.minimum(jnp.searchsorted(edges, marks), len(weight) - 1)
+    isdrawn = (marks < edges[-1]) & (chance[index] > 0)
+    return index, jnp.where(isdrawn, weight[index] / chance[index], 0)
 
 
 def _with_unseen_columns(problem: Problem, diagonal: Array, mean_curvature: Array) -> Array:

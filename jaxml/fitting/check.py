@@ -1,0 +1,44 @@
+"""`jaxml.check`: whether autodiff gives the right gradient of each part of J."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxml.core.leaves import paths
+from jaxml.core.pytree import PyTree
+from jaxml.fitting.derivatives import slopes
+from jaxml.fitting.diagnosis import KINKED_PENALTY, require_finite, require_right_gradient
+from jaxml.fitting.task import Task, precision
+from jaxml.objective import Objective
+
+_ROWS = 256
+_TOLERANCE = 1e-3
+
+
+def check(J: Objective, params: PyTree, X: Any, y: Any = None) -> None:
+    """Compare gradients at `params` with finite differences, in float64, on 256 of the rows.
+
+    Raises a `ValueError` that names the model, the loss or the penalty, and the leaf.
+
+    >>> import jax.numpy as jnp
+    >>> from jaxml import losses, models
+    >>> J = Objective(models.Linear(), losses.Squared(), lambda p: jnp.linalg.norm(p["weights"]))
+    >>> check(J, {"weights": [0.0], "bias": 0.0}, [[1], [2]], [3, 4])
+    Traceback (most recent call last):
+    ValueError: the penalty's gradient is NaN or infinite at these parameters: ...
+    """
+    task = Task.of(J, X, y, None, params, dtype=np.dtype(np.float64))
+    problem, params = task.problem, task.init
+    with precision(params.dtype):
+        require_finite(problem, params)
+        tree = problem.unpack(params)
+        sizes = [leaf.size for leaf in jax.tree.leaves(tree)]
+        owner = np.repeat(np.arange(len(sizes)), sizes)
+        for leaf, path in enumerate(paths(tree)):
+            for part in "penalty", "model":
+                found = slopes(problem, params, part, _ROWS, owner == leaf)
+                require_right_gradient(part, found, _TOLERANCE, ".".join(path))
+        require_right_gradient("loss", slopes(problem, params, "loss", _ROWS), _TOLERANCE)
+        if slopes(problem, params, "penalty", _ROWS).has_kink:
+            raise ValueError(KINKED_PENALTY)

@@ -1,0 +1,1 @@
+"""Solvers for a J with kinks, in its penalty or in its loss."""

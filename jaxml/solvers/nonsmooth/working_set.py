@@ -1,0 +1,142 @@
+"""A linear model's Hessian for the parameters that matter, from the rows that matter."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxml.core.linalg import gram
+from jaxml.core.rows import Batch
+from jaxml.solvers.curvature import features, penalty_diagonal, row_curvature
+from jaxml.solvers.preconditioning.survey import draw, pass_cost
+from jaxml.solvers.problem import Point, Problem, curve
+
+
+def _capacity(problem: Problem) -> int:
+    """L1 leaves no more entries nonzero than there are rows, for each output."""
+    size, outputs = problem.structure.size, problem.layout.outputs
+    most = 1024 if outputs == 1 else 2048
+    return size if size <= most else min(most, outputs * (problem.count + 64))
+
+
+def _sample_size(problem: Problem) -> int:
+    width = _capacity(problem)
+    sample = max(8 * width, pass_cost(problem) // width**2)
+    return sample if 2 * sample < problem.count else problem.count
+
+
+class WorkingSet(NamedTuple):
+    members: Array
+    matrix: Array
+    #: The matrix is at most this many times the Hessian; infinite where that is not known.
+    excess: Array
+    built_at: Array  # the value of J
+    norms: Array  # of each parameter's column
+    leverage: Array | None  # roughly, of each row; None if all rows are used
+
+    @classmethod
+    def empty(cls, problem: Problem) -> "WorkingSet":
+        width, dtype, layout = _capacity(problem), problem.structure.dtype, problem.layout
+        squares = problem.rows.sum(
+            lambda batch: jnp.sum(batch.weight[:, None] * features(problem, batch.x) ** 2, axis=0),
+            jnp.zeros(layout.features, dtype),
+        )
+        squares, leverage = jnp.where(squares > 0, squares, 1), None
+        if _sample_size(problem) < problem.count:
+            leverage = problem.rows.map(
+                lambda batch: jnp.sum(features(problem, batch.x) ** 2 / squares, axis=1)
+            )
+        never = jnp.asarray(jnp.inf, dtype)
+        norms = layout.to_vector(jnp.tile(jnp.sqrt(squares), (layout.outputs, 1)))
+        index = jnp.arange(width, dtype=jnp.int32)
+        return cls(index, jnp.zeros((width, width), dtype), never, never, norms, leverage)
+
+    def misses(self, problem: Problem, point: Point) -> Array:
+        """Whether an entry outside the set is free, or would be."""
+        terms = problem.kinks.terms(point.params)
+        matters = terms.is_free(point.params) | (terms.pull(point.params, point.grad) > 0)
+        return matters.sum() > matters[self.members].sum()
+
+    def refresh(self, problem: Problem, point: Point) -> tuple["WorkingSet", Array]:
+        """Rebuilt if the set or the curvature is out of date. Also gives the passes that took."""
+        is_due, loss = (
+            jnp.isinf(self.built_at) | self.misses(problem, point),
+            problem.objective.loss,
+        )
+        if not problem.structure.quadratic_loss:
+            has_moved = self.built_at - point.value > 0.01 * jnp.abs(point.value)
+            is_due |= has_moved | (self.leverage is None) | (loss.convex and not loss.curved)
+        return lax.cond(is_due, lambda: self._build(problem, point), lambda: self), 2 * is_due
+
+    def corrected(self, before: Point, after: Point) -> "WorkingSet":
+        """With what a step has shown of the true curvature, by the update of BFGS."""
+        if self.leverage is None:
+            return self
+        move = (after.params - before.params)[self.members]
+        change, expected = (after.grad - before.grad)[self.members], self.matrix @ move
+        true, modelled = move @ change, move @ expected
+        update = jnp.outer(change, change / true) - jnp.outer(expected, expected / modelled)
+        is_plausible = (true > 0.1 * modelled) & (modelled > 0.01 * true)
+        return self._replace(matrix=self.matrix + jnp.where(is_plausible, update, 0))
+
+    def _build(self, problem: Problem, point: Point) -> "WorkingSet":
+        layout, index = problem.layout, self._choose(problem, point)
+        shape = layout.outputs, layout.features
+        output, column = (layout.to_vector(axis)[index] for axis in jnp.indices(shape))
+
+        def columns(batch: Batch) -> Array:
+            rows = features(problem, batch.x)
+            return rows if (1, len(index)) == shape else rows[:, column]
+
+        def curvature(batch: Batch) -> Array:
+            return row_curvature(problem, point.params, batch)[0]
+
+        if self.leverage is None:
+            weight, rows = problem.rows.map(lambda batch: (curvature(batch), columns(batch)))
+            is_convex, excess = weight.min() >= 0, jnp.ones_like(self.excess)
+        else:
+            weight = problem.rows.map(curvature)
+            # Rows with rare columns are all taken, and no row's chance is very small.
+            wish = jnp.abs(weight).sum(1) * self.leverage
+            drawn, chance = draw(wish + wish.mean() / 4, _sample_size(problem), jnp.int32(0))
+            rows = lax.map(
+                lambda row: columns(problem.rows.take(row[None]))[0],
+                drawn,
+                batch_size=problem.rows.block if len(index) < layout.features else len(drawn),
+            )
+            is_convex, excess = weight.min() >= 0, 1 / chance.min()
+            weight = weight[drawn] / chance[:, None]
+
+        if layout.outputs == 1:
+            matrix = gram(rows, jnp.abs(weight[:, 0]))
+        else:  # the ties between outputs are left to the line search
+            rows *= jnp.sqrt(jnp.abs(weight))[:, output]
+            matrix = jnp.where(output == output[:, None], gram(rows, jnp.ones_like(rows[:, 0])), 0)
+        penalty, is_whole = _penalty_matrix(problem, point.params, index)
+        excess = jnp.where(is_convex & is_whole & (layout.outputs == 1), excess, jnp.inf)
+        return self._replace(
+            members=index, matrix=matrix + penalty, excess=excess, built_at=point.value
+        )
+
+    def _choose(self, problem: Problem, point: Point) -> Array:
+        """The free entries, if they leave room, and those with the most to gain."""
+        if len(self.members) == len(point.params):
+            return self.members
+        terms = problem.kinks.terms(point.params)
+        is_free, score = terms.is_free(point.params), terms.pull(point.params, point.grad)
+        has_room = is_free.sum() <= len(self.members) - 32
+        score = jnp.where(is_free & has_room, jnp.inf, score / self.norms)
+        return lax.top_k(score.astype(jnp.float32), len(self.members))[1]
+
+
+def _penalty_matrix(problem: Problem, params: Array, index: Array) -> tuple[Array, Array]:
+    """The smooth penalty's Hessian within the set, and whether that is exact."""
+    if problem.objective.penalty is None:
+        return jnp.zeros((), params.dtype), jnp.array(True)
+    if len(index) == len(params):
+        units = jnp.eye(len(params), dtype=params.dtype)
+        return jax.vmap(functools.partial(curve, problem.penalty, params))(units), jnp.array(True)
+    lam, is_diagonal = penalty_diagonal(problem, params)
+    return jnp.diag(lam[index]), is_diagonal
