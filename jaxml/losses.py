@@ -38,6 +38,8 @@ class Loss:
     convex: ClassVar[bool] = True
     #: Whether it has no straight pieces.
     curved: ClassVar[bool] = True
+    #: Whether its third derivative is bounded by its second (Bach, 2010).
+    concordant: ClassVar[bool] = False
     #: Whether it can fall forever as the output grows, so that J may have no finite optimum.
     can_recede: ClassVar[bool] = False
     #: Whether it is a negative log-likelihood, up to a constant.
@@ -66,6 +68,7 @@ class Squared(Loss):
     4.5
     """
 
+    concordant = True
     likelihood = True
 
     def __call__(self, output: Array, y: Array) -> Array:
@@ -97,6 +100,7 @@ class Poisson(Loss):
 
     target = "count"
     can_recede = True
+    concordant = True
     likelihood = True
 
     def __call__(self, output: Array, y: Array) -> Array:
@@ -112,6 +116,7 @@ class Logistic(Loss):
 
     target = "binary"
     can_recede = True
+    concordant = True
     likelihood = True
 
     def __call__(self, output: Array, y: Array) -> Array:
@@ -134,6 +139,7 @@ class Softmax(Loss):
 
     target = "class"
     can_recede = True
+    concordant = True
     likelihood = True
 
     def __call__(self, output: Array, y: Array) -> Array:

@@ -11,6 +11,7 @@ from jax import Array, lax
 from jaxml.core.packing import select
 
 Operator = Callable[[Array], Array]
+_TINY = 4  # under `vmap`, a library call for each of many such matrices costs more than its work
 
 
 def eps(array: Any) -> float:
@@ -57,6 +58,17 @@ def cholesky(matrix: Array) -> Array:
 
 def solve_factored(factor: Array, target: Array) -> Array:
     return jax.scipy.linalg.cho_solve((factor, True), target)
+
+
+def solve_definite(matrix: Array, target: Array) -> Array:
+    if len(matrix) > _TINY:
+        return solve_factored(cholesky(matrix), target)
+    table = jnp.column_stack([matrix, target])
+    for pivot in range(len(matrix)):  # Gauss-Jordan elimination
+        row = table[pivot] / table[pivot, pivot]
+        is_pivot = np.arange(len(matrix))[:, None] == pivot
+        table = jnp.where(is_pivot, row, table - table[:, pivot, None] * row)
+    return table[:, -1]
 
 
 def damped_cholesky(scaled: Array, factorise: Operator = cholesky) -> tuple[Array, Array]:

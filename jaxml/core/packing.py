@@ -45,11 +45,16 @@ def pack(tree: PyTree) -> Any:
     return xp.concatenate([xp.ravel(leaf) for leaf in leaves])
 
 
-def when(condition: Any, function: Callable[[], PyTree], otherwise: PyTree) -> PyTree:
+def when(
+    condition: Any, function: Callable[[Any], PyTree], operand: PyTree, otherwise: PyTree
+) -> PyTree:
     """Like `cond`, but under `vmap` too it skips the work when no member needs it."""
-    return jax.lax.while_loop(
-        lambda carry: carry[0], lambda _: (False, function()), (condition, otherwise)
-    )[1]
+
+    def work(carry: tuple[Any, PyTree]) -> tuple[Any, PyTree]:
+        # Unless it seems to depend on the loop, XLA moves the work out of it.
+        return False, function(jax.lax.optimization_barrier((carry[0], operand))[1])
+
+    return jax.lax.while_loop(lambda carry: carry[0], work, (condition, otherwise))[1]
 
 
 def select(condition: Any, chosen: PyTree, otherwise: PyTree) -> PyTree:

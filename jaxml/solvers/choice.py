@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from jaxml.core.linalg import eps
 from jaxml.solvers.driver import Job
 from jaxml.solvers.gauss_newton import GaussNewton
 from jaxml.solvers.lbfgs import LBFGS
@@ -23,6 +24,9 @@ def plan(problem: Problem, solver: Solver | None, tol: Any, max_steps: Any) -> J
             f"use solvers.{type(_best(problem)).__name__}(), or leave out the solver"
         )
     rule = Rule.of(problem, chosen, tol, max_steps)
+    if solver is None and isinstance(chosen, GaussNewton):
+        # It converges only linearly, so the verdict's Newton steps take over near the end.
+        rule = rule._replace(slow=eps(problem.structure) ** 0.5)
     return Job(problem, chosen, rule._replace(adopts=solver is None))
 
 

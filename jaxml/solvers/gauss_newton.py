@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxml.core.linalg import cholesky, diagonal, eps, solve_factored
+from jaxml.core.linalg import diagonal, eps, solve_definite
 from jaxml.core.packing import select
 from jaxml.core.pytree import pytree
 from jaxml.solvers.curvature import gauss_newton
@@ -49,9 +49,9 @@ class GaussNewton:
         damped = matrix + jnp.diag(damping * jnp.where(units > 0, units, 1))
         if problem.kinks:
             terms = problem.kinks.terms(point.params)
-            params, _ = minimise_quadratic(damped, point.grad, point.params, terms)
+            params = minimise_quadratic(damped, point.grad, point.params, terms)[0]
         else:
-            params = point.params - solve_factored(cholesky(damped), point.grad)
+            params = point.params - solve_definite(damped, point.grad)
 
         trial, move = problem.evaluate(params), params - point.params
         promised = -problem.slope(point, params) - move @ matrix @ move / 2

@@ -25,15 +25,15 @@ def with_derivative(problem: Problem, optimum: Array) -> Array:
     # The derivative is only as accurate as the parameters, which a small gap leaves rough.
     exact = optimum if problem.is_small else constant(lambda p: polished(problem, p), optimum)
     root = _prox_root(problem, exact) if problem.kinks else _gradient_root(problem, exact)
-    return optimum + _derivative_only(root)
+    return _moving_with(optimum, root)
 
 
 @jax.custom_jvp
-def _derivative_only(value: Array) -> Array:
-    return jnp.zeros_like(value)
+def _moving_with(value: Array, leader: Array) -> Array:
+    return value
 
 
-_derivative_only.defjvp(lambda values, tangents: (_derivative_only(*values), tangents[0]))
+_moving_with.defjvp(lambda values, tangents: (_moving_with(*values), tangents[1]))
 
 
 def _gradient_root(problem: Problem, optimum: Array) -> Array:
@@ -67,7 +67,8 @@ def _prox_root(problem: Problem, optimum: Array) -> Array:
         rest = solve_hessian(lambda v: multiply(along(v)), target - multiply(target))
         return target + along(rest)
 
-    return scale * lax.custom_root(residual, 0 * optimum, lambda _, at: at, solve)
+    origin = 0 * optimum  # under `vmap`, it must be mapped as its derivative is
+    return scale * lax.custom_root(residual, origin, lambda _, at: at, solve)
 
 
 def solve_hessian(multiply: Operator, target: Array) -> Array:

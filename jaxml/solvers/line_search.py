@@ -9,7 +9,8 @@ from jax import Array, lax
 from jaxml.core.packing import select
 from jaxml.solvers.problem import Point, Problem
 
-_MOST_TRIALS = 30
+MOST_TRIALS = 30
+_FLATNESS = 0.9
 
 
 class Found(NamedTuple):
@@ -28,9 +29,9 @@ class _Search(NamedTuple):
 
 
 def line_search(
-    problem: Problem, start: Point, direction: Array, length: Any = 1.0, flatness: float = 0.9
+    problem: Problem, start: Point, direction: Array, length: Any = 1.0, trials: Any = MOST_TRIALS
 ) -> Found:
-    """Find a lower point where the slope has shrunk to `flatness` times the first.
+    """Find a lower point where the slope has shrunk to 0.9 times the first.
 
     Near an optimum, differences of J drown in rounding long before slopes do. There the slopes
     alone decide, as in Hager and Zhang's (2005) approximate Wolfe conditions.
@@ -46,7 +47,7 @@ def line_search(
         unresolved = (promised <= slack) & (rise <= slack)
         fell = (rise <= -1e-4 * promised) & (point.value <= search.low[1] + slack)
         usable = (fell | unresolved) & jnp.isfinite(slope + point.value)
-        done = usable & (jnp.abs(slope) <= -flatness * first_slope)
+        done = usable & (jnp.abs(slope) <= -_FLATNESS * first_slope)
         is_low = done | (usable & (slope < 0))
         here = jnp.stack([length, point.value, slope])
         low, high = jnp.where(is_low, here, search.low), jnp.where(is_low, search.high, here)
@@ -59,7 +60,7 @@ def line_search(
 
     def unfinished(search: _Search) -> Array:
         inside = (search.low[0] < search.length) & (search.length < search.high[0])
-        return inside & (search.trials < _MOST_TRIALS)
+        return inside & (search.trials < trials)
 
     dtype = start.value.dtype
     low = jnp.stack([jnp.zeros((), dtype), start.value, first_slope])
@@ -84,7 +85,7 @@ def backtrack(problem: Problem, start: Point, path: Callable[[Array], Array]) ->
         return found, jnp.where(has_fallen | is_hopeless, 0, share * length)
 
     first = Found(start, jnp.zeros_like(start.value), jnp.int32(0)), jnp.ones_like(start.value)
-    return lax.while_loop(lambda c: (c[1] > 0) & (c[0].passes < _MOST_TRIALS), attempt, first)[0]
+    return lax.while_loop(lambda c: (c[1] > 0) & (c[0].passes < MOST_TRIALS), attempt, first)[0]
 
 
 def _next_length(low: Array, high: Array, first_slope: Array, trials: Array, slack: Array) -> Array:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxml.core.pytree import PyTree, pytree, static
-from jaxml.solvers.line_search import Found, line_search
+from jaxml.solvers.line_search import MOST_TRIALS, Found, line_search
 from jaxml.solvers.newton_system import Proposal, fits_densely, solve_densely, solve_iteratively
 from jaxml.solvers.preconditioning import Preconditioner
 from jaxml.solvers.problem import Point, Problem
@@ -60,8 +60,19 @@ class Newton:
 
     def step(self, problem: Problem, state: State) -> State:
         proposal, memory = propose(problem, state.point, state.memory)
-        found = line_search(problem, state.point, proposal.direction)
-        return conclude(memory, proposal, jnp.abs(state.point.grad @ proposal.direction), found)
+        decrement = jnp.abs(state.point.grad @ proposal.direction)
+        is_rounding = proposal.is_exact & (decrement <= proposal.rounding)
+        trials = jnp.where(is_rounding, 1, MOST_TRIALS)
+        found = line_search(problem, state.point, proposal.direction, trials=trials)
+        state = conclude(memory, proposal, decrement, found)
+        structure = problem.structure
+        is_concordant = structure.convex and problem.objective.loss.concordant
+        if problem.is_small or not (is_concordant and structure.quadratic_penalty):
+            return state
+        # Here there is a proof: a step that moves no output far leaves the curvature as it is.
+        is_near = structure.quadratic_loss or jnp.abs(problem.push(proposal.direction)).max() < 0.1
+        is_proved = (proposal.is_exact & is_near) | is_rounding
+        return state._replace(gap=jnp.where(is_proved, decrement, jnp.inf))
 
 
 def propose(problem: Problem, point: Point, memory: NewtonMemory) -> tuple[Proposal, NewtonMemory]:

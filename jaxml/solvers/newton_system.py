@@ -52,7 +52,7 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
     scaled, scale = equilibrate(matrix + pins.T @ pins, jnp.where(jnp.isfinite(reach), reach, 1))
     factor = cholesky(scaled)
 
-    def by_spectrum() -> tuple[Array, Array, Array]:
+    def by_spectrum(scaled: Array) -> tuple[Array, Array, Array]:
         curvature, axes = jnp.linalg.eigh(scaled)
         axes, least = scale[:, None] * axes, 10 * _resolution(curvature)
         is_saddle = (curvature[0] < -10 * least) & (not problem.structure.convex)
@@ -67,7 +67,7 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
         is_level = slope**2 <= 1000 * rounding * squares.sum(0)
         step = jnp.where(is_flat & is_level, 0, slope / jnp.maximum(jnp.abs(curvature), floor))
         direction = _escaping(problem, point, -axes @ step, is_saddle, way_out)
-        if problem.structure.linear:
+        if problem.structure.linear and not problem.kinks:
             # A penalised direction is never flat: if it looks so, it is beyond this precision.
             is_penalised = penalty_diagonal(problem, point.params)[0] > 0
             is_level &= is_penalised @ squares <= 1e-2 * squares.sum(0)
@@ -75,7 +75,7 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
 
     is_safe = diagonal(factor).min() > eps(scale) ** 0.25
     plain = -scale * solve_factored(factor, scale * point.grad), jnp.array(True), jnp.int32(1)
-    direction, is_exact, passes = when(~is_safe, by_spectrum, plain)
+    direction, is_exact, passes = when(~is_safe, by_spectrum, scaled, plain)
     return Proposal(direction, is_exact, rounding, passes)
 
 

@@ -142,6 +142,14 @@ class Problem:
         """One example's outputs, as a vector."""
         return pack(self.objective.output(self.unpack(params), x))
 
+    def push(self, move: Array) -> Array:
+        """How a move of a linear model's parameters changes each row's outputs."""
+
+        def of_row(x: PyTree) -> Array:
+            return jax.jvp(lambda params: self.output(params, x), (move,), (move,))[1]
+
+        return self.rows.map(lambda batch: jax.vmap(of_row)(batch.x))
+
     def output_loss(self, output: Array, y: PyTree) -> Array:
         """One example's loss, from its outputs as a vector."""
         tree = Packing.of(self.structure.output).unpack(output)

@@ -65,7 +65,7 @@ def estimate(job: Job, run: Run) -> Run:
     is_unbounded = polish.code == Status.UNBOUNDED
     if problem.structure.can_recede:
         is_open = jnp.isinf(polish.gap)
-        is_unbounded |= when(is_open, lambda: recedes(smooth, end, newton.direction), False)
+        is_unbounded |= when(is_open, lambda at: recedes(smooth, at, newton.direction), end, False)
 
     is_idle = watch.idle >= watch.patience
     is_limited = run.state.stalled | (is_idle & (gained <= problem.slack(point.value)))
@@ -102,7 +102,10 @@ def _polish(problem: Problem, point: Point, rule: Rule, is_first: Array) -> Run:
     limit = 60 if has_cheap_hessian(problem) else 8 if problem.kinks else 4
     solver = FaceNewton() if problem.kinks else Newton()
     job = Job(problem, solver, Rule(rule.tol, rule.aim / 10, eps(point.value), limit + 1))
-    run = begin(job, solver.resume(problem, point).typed(), problem.reference, certify=False)
+    state = solver.resume(problem, point).typed()
+    # Taken to be near the optimum already, the first step is solved as tightly as the last.
+    state = state._replace(memory=state.memory._replace(decrement=jnp.zeros_like(point.value)))
+    run = begin(job, state, problem.reference, certify=False)
     below = jnp.where(is_first, jnp.inf, jnp.finfo(point.value.dtype).max).astype(point.value.dtype)
     return advance(job, run._replace(watch=run.watch._replace(estimate_below=below)), limit)[0]
 

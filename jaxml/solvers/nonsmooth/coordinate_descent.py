@@ -13,7 +13,7 @@ from jax import Array, lax
 from jaxml.core.linalg import damped_cholesky, diagonal, eps, equilibrate, solve_factored
 from jaxml.penalties.base import Terms
 
-_SWEEPS = 3
+_SWEEPS = 2
 _MOST_ROUNDS = 60
 
 
@@ -22,13 +22,16 @@ class _Round(NamedTuple):
     grad: Array  # of the quadratic
     is_settled: Array  # the free entries are at their optimum
     is_safe: Array  # and their matrix is far from singular
+    gain: Array
+    is_worthwhile: Array
     number: Array
 
 
 def minimise_quadratic(
-    matrix: Array, grad: Array, start: Array, terms: Terms
-) -> tuple[Array, Array]:
-    """The minimiser, given the gradient at `start`, and whether it is known to be exact."""
+    matrix: Array, grad: Array, start: Array, terms: Terms, enough: float = 0
+) -> tuple[Array, Array, Array]:
+    """The minimiser, given the gradient at `start`; whether it was reached; and whether the matrix
+    of its free entries is far from singular. A round that adds under `enough` of the gain ends it."""
     curvature = diagonal(matrix)
 
     def can_enter(at: _Round) -> Array:
@@ -46,18 +49,21 @@ def minimise_quadratic(
 
         at = lax.fori_loop(0, _SWEEPS, sweep, at)
         point, is_settled, is_safe = _solve_free(matrix, terms, at.point, at.grad)
-        return _Round(point, grad + matrix @ (point - start), is_settled, is_safe, at.number + 1)
+        moved = grad + matrix @ (point - start)
+        gain = (start - point) @ (grad + moved) / 2 + terms.l1 @ (jnp.abs(start) - jnp.abs(point))
+        is_worthwhile = gain - at.gain > enough * gain if enough else jnp.isfinite(gain)
+        return _Round(point, moved, is_settled, is_safe, gain, is_worthwhile, at.number + 1)
 
     def is_solved(at: _Round) -> Array:
         return at.is_settled & ~can_enter(at).any()
 
     no = jnp.array(False)
     end = lax.while_loop(
-        lambda at: ~is_solved(at) & (at.number < _MOST_ROUNDS) & jnp.isfinite(at.point.sum()),
+        lambda at: ~is_solved(at) & (at.number < _MOST_ROUNDS) & at.is_worthwhile,
         improve,
-        _Round(start, grad, no, no, jnp.int32(0)),
+        _Round(start, grad, no, no, jnp.zeros_like(grad[0]), ~no, jnp.int32(0)),
     )
-    return end.point, is_solved(end) & end.is_safe
+    return end.point, is_solved(end), end.is_safe
 
 
 def _sweep(

@@ -1,13 +1,14 @@
 """Newton's method with the non-smooth penalty kept in each step's subproblem."""
 
 import functools
+from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml.core.linalg import Operator, damped_cholesky, diagonal, equilibrate, noise
+from jaxml.core.linalg import Operator, damped_cholesky, diagonal, eps, equilibrate, noise
 from jaxml.core.pytree import pytree
+from jaxml.penalties.base import Terms
 from jaxml.solvers.curvature import hessian
 from jaxml.solvers.line_search import backtrack
 from jaxml.solvers.newton import NewtonMemory, conclude
@@ -50,14 +51,14 @@ class ProximalNewton:
         passes, excess = jnp.int32(1), 1
         if memory.model is not None:
             working_set, passes = memory.model.refresh(problem, point)
-            target, is_exact, energy = _within(working_set, problem, point)
+            target, doubt, energy = _within(working_set, problem, point)
         elif fits_densely(problem):
-            target, is_exact, energy = _densely(problem, point)
+            target, doubt, energy = _densely(problem, point)
         else:
             units, passes = step_units(problem, point.params), passes + 50
             multiply = functools.partial(problem.hessian_times, point.params)
             target = _accelerate(problem, point, multiply, units, 30)
-            is_exact, energy = jnp.array(False), point.params @ (point.params / units)
+            doubt, energy = jnp.inf, point.params @ (point.params / units)
 
         def path(length: Array) -> Array:
             between = kinks.project(point.params + length * (target - point.params))
@@ -66,25 +67,54 @@ class ProximalNewton:
         found = backtrack(problem, point, path)
         if memory.model is not None:
             excess = working_set.excess
-            is_exact &= ~working_set.misses(problem, found.point) & jnp.isfinite(excess)
-            memory = memory._replace(model=working_set.corrected(point, found.point))
-        rounding = rounding_level(point, energy)
-        proposal = Proposal(target - point.params, is_exact, rounding, passes)
-        return conclude(memory, proposal, jnp.abs(problem.slope(point, target)), found, excess)
+            doubt = jnp.where(working_set.misses(problem, found.point), jnp.inf, doubt)
+            if problem.structure.can_recede:  # an old matrix cannot tell an endless slope
+                doubt = jnp.where(jnp.sum(kinks.terms(target).l1 == 0) > 1, jnp.inf, doubt)
+            memory = memory._replace(model=working_set.corrected(problem, point, found.point))
+        is_exact = jnp.isfinite(doubt + excess)
+        decrement = jnp.abs(problem.slope(point, target))
+        proposal = Proposal(target - point.params, is_exact, rounding_level(point, energy), passes)
+        state = conclude(memory, proposal, decrement, found, excess)
+        # A bound that is still closing in needs no help from the driver's dearer estimate.
+        progress = jnp.where(is_exact & (doubt < decrement), excess * decrement, 0)
+        return state._replace(gap=state.gap + excess * doubt, progress=progress)
 
 
-def _within(working_set: WorkingSet, problem: Problem, point: Point) -> tuple[Array, Array, Array]:
-    index, matrix = working_set.members, working_set.matrix
-    terms = problem.kinks.terms(point.params)
-    grad, start, terms = jax.tree.map(lambda v: v[index], (point.grad, point.params, terms))
-    target, is_exact = minimise_quadratic(matrix, grad, start, terms)
-    return point.params.at[index].set(target), is_exact, diagonal(matrix) @ start**2
+class _Target(NamedTuple):
+    params: Array
+    #: How much more the subproblem might have gained.
+    doubt: Any
+    #: Σ Hᵢᵢ·paramsᵢ², which sets the rounding level.
+    energy: Array
 
 
-def _densely(problem: Problem, point: Point) -> tuple[Array, Array, Array]:
+def _descend(
+    problem: Problem, point: Point, matrix: Array, terms: Terms, enough: float = 0
+) -> _Target:
+    params, is_reached, is_safe = minimise_quadratic(
+        matrix, point.grad, point.params, terms, enough
+    )
+    # Rounding blurs a nearly singular matrix, but L1 limits how far off the optimum can lie.
+    reach = problem.size(point.value) * jnp.sqrt(diagonal(matrix)) / terms.l1
+    reach = jnp.where(terms.l1 > 0, reach, jnp.where(jnp.sum(terms.l1 == 0) > 1, jnp.inf, 0))
+    doubt = jnp.where(is_safe, 0, 100 * eps(matrix) * reach.max() ** 2)
+    return _Target(
+        params, jnp.where(is_reached, doubt, jnp.inf), diagonal(matrix) @ point.params**2
+    )
+
+
+def _within(working_set: WorkingSet, problem: Problem, point: Point) -> _Target:
+    members, terms = working_set.members, problem.kinks.terms(point.params)
+    part = point._replace(params=point.params[members], grad=point.grad[members])
+    # The matrix is only near the Hessian, so the last of its gain is not worth chasing.
+    terms = Terms._make(vector[members] for vector in terms)
+    target = _descend(problem, part, working_set.matrix, terms, enough=3e-3)
+    return target._replace(params=point.params.at[members].set(target.params))
+
+
+def _densely(problem: Problem, point: Point) -> _Target:
     (params, _, grad), kinks = point, problem.kinks
     matrix, terms = hessian(problem, params), kinks.terms(params)
-    energy = jnp.abs(diagonal(matrix)) @ params**2
     if not problem.structure.convex:
         # Even at a minimum, J may curve down along the entries that a kink or a bound holds.
         moves = terms.is_free(params) | (terms.pull(params, grad) > 0) | (not kinks.are_entrywise)
@@ -93,10 +123,11 @@ def _densely(problem: Problem, point: Point) -> tuple[Array, Array, Array]:
         scaled, scale = equilibrate(matrix)
         matrix += jnp.diag(2 * damped_cholesky(scaled)[1] / scale**2)
     if kinks.are_entrywise:
-        target, is_exact = minimise_quadratic(matrix, grad, params, terms)
-        return target, is_exact & problem.structure.convex, energy
+        target = _descend(problem, point, matrix, terms)
+        return target if problem.structure.convex else target._replace(doubt=jnp.inf)
     units = kinks.pool(equilibrate(matrix)[1] ** 2)
-    return _accelerate(problem, point, matrix.dot, units, 300), jnp.array(False), energy
+    moved = _accelerate(problem, point, matrix.dot, units, 300)
+    return _Target(moved, jnp.inf, diagonal(matrix) @ params**2)
 
 
 def _accelerate(

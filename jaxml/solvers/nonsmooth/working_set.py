@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxml.core.linalg import gram
 from jaxml.core.rows import Batch
 from jaxml.solvers.curvature import features, penalty_diagonal, row_curvature
-from jaxml.solvers.preconditioning.survey import draw, pass_cost
+from jaxml.solvers.preconditioning.survey import column_squares, draw, pass_cost
 from jaxml.solvers.problem import Point, Problem, curve
 
 
@@ -27,31 +27,26 @@ def _sample_size(problem: Problem) -> int:
     return sample if 2 * sample < problem.count else problem.count
 
 
+def _samples(problem: Problem) -> bool:
+    return _sample_size(problem) < problem.count
+
+
 class WorkingSet(NamedTuple):
     members: Array
     matrix: Array
     #: The matrix is at most this many times the Hessian; infinite where that is not known.
     excess: Array
     built_at: Array  # the value of J
-    norms: Array  # of each parameter's column
-    leverage: Array | None  # roughly, of each row; None if all rows are used
+    squares: Array  # of each column, roughly
 
     @classmethod
     def empty(cls, problem: Problem) -> "WorkingSet":
-        width, dtype, layout = _capacity(problem), problem.structure.dtype, problem.layout
-        squares = problem.rows.sum(
-            lambda batch: jnp.sum(batch.weight[:, None] * features(problem, batch.x) ** 2, axis=0),
-            jnp.zeros(layout.features, dtype),
-        )
-        squares, leverage = jnp.where(squares > 0, squares, 1), None
-        if _sample_size(problem) < problem.count:
-            leverage = problem.rows.map(
-                lambda batch: jnp.sum(features(problem, batch.x) ** 2 / squares, axis=1)
-            )
-        never = jnp.asarray(jnp.inf, dtype)
-        norms = layout.to_vector(jnp.tile(jnp.sqrt(squares), (layout.outputs, 1)))
-        index = jnp.arange(width, dtype=jnp.int32)
-        return cls(index, jnp.zeros((width, width), dtype), never, never, norms, leverage)
+        width, dtype = _capacity(problem), problem.structure.dtype
+        squares = column_squares(problem, problem.rows.thinned(max(problem.count // 32, 64)))
+        # A column that those rows miss seems tiny, which makes much of the rows that have it.
+        squares = jnp.maximum(squares, jnp.finfo(dtype).tiny ** 0.5)
+        members, never = jnp.arange(width, dtype=jnp.int32), jnp.asarray(jnp.inf, dtype)
+        return cls(members, jnp.zeros((width, width), dtype), never, never, squares)
 
     def misses(self, problem: Problem, point: Point) -> Array:
         """Whether an entry outside the set is free, or would be."""
@@ -67,12 +62,12 @@ class WorkingSet(NamedTuple):
         )
         if not problem.structure.quadratic_loss:
             has_moved = self.built_at - point.value > 0.01 * jnp.abs(point.value)
-            is_due |= has_moved | (self.leverage is None) | (loss.convex and not loss.curved)
+            is_due |= has_moved | (not _samples(problem)) | (loss.convex and not loss.curved)
         return lax.cond(is_due, lambda: self._build(problem, point), lambda: self), 2 * is_due
 
-    def corrected(self, before: Point, after: Point) -> "WorkingSet":
+    def corrected(self, problem: Problem, before: Point, after: Point) -> "WorkingSet":
         """With what a step has shown of the true curvature, by the update of BFGS."""
-        if self.leverage is None:
+        if not _samples(problem):
             return self
         move = (after.params - before.params)[self.members]
         change, expected = (after.grad - before.grad)[self.members], self.matrix @ move
@@ -93,13 +88,18 @@ class WorkingSet(NamedTuple):
         def curvature(batch: Batch) -> Array:
             return row_curvature(problem, point.params, batch)[0]
 
-        if self.leverage is None:
+        def rough_leverage(batch: Batch) -> Array:
+            return jnp.minimum(features(problem, batch.x) ** 2 @ (1 / self.squares), 1)
+
+        if not _samples(problem):
             weight, rows = problem.rows.map(lambda batch: (curvature(batch), columns(batch)))
             is_convex, excess = weight.min() >= 0, jnp.ones_like(self.excess)
         else:
-            weight = problem.rows.map(curvature)
+            weight, leverage = problem.rows.map(
+                lambda batch: (curvature(batch), rough_leverage(batch))
+            )
             # Rows with rare columns are all taken, and no row's chance is very small.
-            wish = jnp.abs(weight).sum(1) * self.leverage
+            wish = jnp.abs(weight).sum(1) * leverage
             drawn, chance = draw(wish + wish.mean() / 4, _sample_size(problem), jnp.int32(0))
             rows = lax.map(
                 lambda row: columns(problem.rows.take(row[None]))[0],
@@ -127,7 +127,8 @@ class WorkingSet(NamedTuple):
         terms = problem.kinks.terms(point.params)
         is_free, score = terms.is_free(point.params), terms.pull(point.params, point.grad)
         has_room = is_free.sum() <= len(self.members) - 32
-        score = jnp.where(is_free & has_room, jnp.inf, score / self.norms)
+        squares = problem.layout.to_vector(jnp.tile(self.squares, (problem.layout.outputs, 1)))
+        score = jnp.where(is_free & has_room, jnp.inf, score * lax.rsqrt(squares))
         return lax.top_k(score.astype(jnp.float32), len(self.members))[1]
 
 

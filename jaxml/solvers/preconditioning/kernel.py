@@ -59,13 +59,10 @@ class Kernel:
         def outputs(params: Array, batch: Batch) -> Array:
             return jax.vmap(problem.output, (None, 0))(params, batch.x)
 
-        def push(batch: Batch) -> Array:
-            return jax.jvp(lambda params: outputs(params, batch), (prior,), (prior,))[1]
-
         def pull(batch: Batch) -> Array:
             dual = batch.weight[:, None] * batch.y
             return jax.vjp(lambda params: outputs(params, batch), prior)[1](dual)[0]
 
-        dual = solve_by_roots(factors.roots, problem.rows.map(push).T).T
+        dual = solve_by_roots(factors.roots, problem.push(prior).T).T
         pulled = problem.rows.with_targets(dual).sum(pull, jnp.zeros_like(prior))
         return factors.variance * (vectors - problem.layout.to_matrix(pulled))

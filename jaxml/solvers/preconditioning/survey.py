@@ -92,18 +92,23 @@ def draw(weight: Array, size: int, salt: Array) -> tuple[Array, Array]:
     chance = jnp.minimum(lax.fori_loop(0, 4, raise_rate, jnp.zeros((), wish.dtype)) * wish, 1)
     edges, marks = jnp.cumsum(chance), jnp.arange(size, dtype=wish.dtype) + 0.5
     index = jnp.minimum(jnp.searchsorted(edges, marks), len(weight) - 1)
-    isdrawn = (marks < edges[-1]) & (chance[index] > 0)
-    return index, jnp.where(isdrawn, weight[index] / chance[index], 0)
+    is_drawn = (marks < edges[-1]) & (chance[index] > 0)
+    return index, jnp.where(is_drawn, chance[index], jnp.inf)
+
+
+def column_squares(problem: Problem, rows: Rows) -> Array:
+    def squares(batch: Batch) -> Array:
+        return batch.weight @ features(problem, batch.x) ** 2
+
+    return rows.sum(squares, jnp.zeros(problem.layout.features, problem.structure.dtype))
 
 
 def _with_unseen_columns(problem: Problem, diagonal: Array, mean_curvature: Array) -> Array:
     """A column that is zero in all the rows surveyed gets its size from all the rows."""
 
-    def squares(batch: Batch) -> Array:
-        return batch.weight @ features(problem, batch.x) ** 2
-
     def fill() -> Array:
-        size = problem.rows.sum(squares, jnp.zeros_like(diagonal[0]))
-        return jnp.where(diagonal == 0, mean_curvature[:, None] * size, diagonal)
+        return jnp.where(
+            diagonal == 0, mean_curvature[:, None] * column_squares(problem, problem.rows), diagonal
+        )
 
     return lax.cond((diagonal == 0).any(), fill, lambda: diagonal)
