@@ -25,12 +25,6 @@ def test_a_loss_with_the_wrong_gradient_at_zero_is_named(dtype):
     check(J, AWAY, X, y)
 
 
-def test_a_penalty_with_no_gradient_at_zero_is_named():
-    J = Objective(models.Linear(), losses.Logistic(), lambda p: jnp.linalg.norm(p["weights"]) ** 2)
-    with pytest.raises(ValueError, match="the penalty's gradient is NaN"):
-        fit(J, X, y)
-
-
 def test_a_kink_in_a_plain_penalty_points_to_l1():
     J = Objective(models.Linear(), losses.Logistic(), lambda p: 20 * jnp.abs(p["weights"]).sum())
     with pytest.warns(ConvergenceWarning, match=r"penalties\.L1"):

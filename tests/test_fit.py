@@ -1,3 +1,4 @@
+import gc
 import pickle
 import subprocess
 import sys
@@ -172,6 +173,7 @@ NORM = Objective(models.Linear(), losses.Logistic(), lambda p: jnp.linalg.norm(p
         ({"y": y3 + 1, "J": INDEXING}, "y is 3 in row"),
         ({"y": y3 - 1, "J": INDEXING}, "y is -1 in row"),
         ({"sample_weight": spoil(y, 3, -1)}, r"negative: sample_weight\[3\]"),
+        ({"sample_weight": spoil(y, 3, np.nan)}, r"sample_weight\[3\] is nan"),
         ({"sample_weight": np.zeros(200)}, "zero for every row"),
         ({"init": {"weights": [0, np.nan, 0], "bias": 0}}, r"init\['weights'\]\[1\] is nan"),
         ({"init": {"weights": [0, 0], "bias": 0}}, "2 features, but x has 3"),
@@ -193,12 +195,15 @@ def test_bad_input_gets_an_error_that_says_what_and_where(change, message):
         fit(**{"J": LOGISTIC, "X": X, "y": y} | change)
 
 
-def test_new_numbers_compile_nothing():
+def test_new_numbers_compile_nothing_and_keep_no_memory():
     fit(LOGISTIC, X, y)
+    gc.collect()
+    arrays = len(jax.live_arrays())
     with compilations() as compiled:
         for lam in (1, 2.0, np.float32(3), *np.logspace(-2, 2, 17)):
             fit(linear(losses.Logistic(), lam), X + lam / 100, y, tol=1e-8, max_steps=77)
-    assert not compiled
+    gc.collect()
+    assert not compiled and len(jax.live_arrays()) <= arrays
 
 
 def test_a_changed_outside_value_is_seen_and_a_counter_is_not():

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxml import Objective, Status, fit, losses, models, penalties
@@ -26,6 +25,8 @@ class LinenNet(nn.Module):
 
 
 def nnx_net(rate):
+    # It uses private parts of jax, so it can lag behind the newest.
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
     rngs = nnx.Rngs(0)
     return nnx.Sequential(nnx.Dropout(rate, rngs=rngs), nnx.Linear(4, 3, rngs=rngs))
 

@@ -36,9 +36,10 @@ def check(J: Objective, params: PyTree, X: Any, y: Any = None) -> None:
         sizes = [leaf.size for leaf in jax.tree.leaves(tree)]
         owner = np.repeat(np.arange(len(sizes)), sizes)
         for leaf, path in enumerate(paths(tree)):
-            for part in "penalty", "model":
-                found = slopes(problem, params, part, _ROWS, owner == leaf)
+            per_part = slopes(problem, params, ("penalty", "model"), _ROWS, owner == leaf)
+            for part, found in per_part.items():
                 require_right_gradient(part, found, _TOLERANCE, ".".join(path))
-        require_right_gradient("loss", slopes(problem, params, "loss", _ROWS), _TOLERANCE)
-        if slopes(problem, params, "penalty", _ROWS).has_kink:
+        whole = slopes(problem, params, ("penalty", "loss"), _ROWS)
+        require_right_gradient("loss", whole["loss"], _TOLERANCE)
+        if whole["penalty"].has_kink:
             raise ValueError(KINKED_PENALTY)

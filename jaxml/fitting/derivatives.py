@@ -17,6 +17,7 @@ from jaxml.solvers.problem import Problem
 PARTS = ("penalty", "loss", "model")
 # No unit is assumed, so the steps span many scales.
 _STEPS = 10.0 ** -np.arange(1, 15)
+_SIGNED_STEPS = np.concatenate([-_STEPS, _STEPS])
 
 
 class Slopes(NamedTuple):
@@ -49,27 +50,38 @@ def _near(a: np.ndarray, b: np.ndarray | float, tolerance: float) -> np.ndarray:
 
 
 def slopes(
-    problem: Problem, params: np.ndarray, part: str, rows: int, moving: np.ndarray | None = None
-) -> Slopes:
-    """Of one part, on `rows` rows, along a direction in the parameters that are `moving`."""
-    derived, values = map(np.asarray, _probe(_sampled(problem, rows), params, moving, part))
+    problem: Problem,
+    params: np.ndarray,
+    parts: tuple[str, ...],
+    rows: int = 16,
+    moving: np.ndarray | None = None,
+) -> dict[str, Slopes]:
+    """Of each part, on a few rows, along a direction in the parameters that are `moving`."""
+    table = np.asarray(_probe_all(_sampled(problem, rows), params, moving, parts))
     with np.errstate(all="ignore"):
-        left, right = values[1:].reshape(2, -1) - values[0]
-        return Slopes(float(derived), -left / _STEPS, right / _STEPS)
+        left, right = np.split((table[:, 2:] - table[:, 1:2]) / _SIGNED_STEPS, 2, axis=1)
+    return dict(zip(parts, map(Slopes, table[:, 0], left, right), strict=True))
 
 
 def _sampled(problem: Problem, count: int) -> Problem:
     """Rows that count, from throughout NumPy data. Any number of rows then shares one program."""
     rows = problem.rows
-    counted = np.arange(rows.count) if rows.weight is None else np.flatnonzero(rows.weight)
-    index = counted[np.arange(count) * len(counted) // count]
+    counted = range(rows.count) if rows.weight is None else np.flatnonzero(rows.weight)
+    index = [counted[place * len(counted) // count] for place in range(count)]
     x, y = jax.tree.map(lambda leaf: leaf[index], (rows.x, rows.y))
     return replace(problem, rows=Rows.of(x, y, None, count))
 
 
-@functools.partial(jax.jit, static_argnames="part")
+@functools.partial(jax.jit, static_argnames="parts")
 @jax.default_matmul_precision("highest")
-def _probe(problem: Problem, params: Array, moving: Array | None, part: str) -> tuple[Array, Array]:
+def _probe_all(
+    problem: Problem, params: Array, moving: Array | None, parts: tuple[str, ...]
+) -> Array:
+    return jnp.stack([_probe(problem, params, moving, part) for part in parts])
+
+
+def _probe(problem: Problem, params: Array, moving: Array | None, part: str) -> Array:
+    """Autodiff's slope, the value, and the value at each step."""
     batch = problem.rows.take(jnp.arange(problem.count))
 
     def outputs(params: Array) -> Array:
@@ -91,6 +103,6 @@ def _probe(problem: Problem, params: Array, moving: Array | None, part: str) -> 
     function, at = functions[part], outputs(params) if part == "loss" else params
     direction = noise(at.shape, at.dtype, 1) * jnp.where(at == 0, 1, jnp.abs(at))
     direction = direction if moving is None else moving * direction
-    steps = np.concatenate([[0], -_STEPS, _STEPS]).astype(at.dtype)
+    steps = np.append(0, _SIGNED_STEPS).astype(at.dtype)
     values = lax.map(lambda step: function(at + step * direction), steps)
-    return jnp.sum(jax.grad(function)(at) * direction), values
+    return jnp.append(jnp.sum(jax.grad(function)(at) * direction), values)

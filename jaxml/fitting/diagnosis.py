@@ -57,9 +57,9 @@ def _index_errors(problem: Problem, y: PyTree) -> checkify.Error:
 def check_gradients(problem: Problem, params: np.ndarray) -> None:
     """The quick part of `jaxml.check`: gross errors in the user's own functions, on a few rows."""
     J = problem.objective
-    for part in PARTS:
-        if functions_in(as_argument(getattr(J, part))):
-            require_right_gradient(part, slopes(problem, params, part, rows=16), tolerance=0.05)
+    if own := tuple(part for part in PARTS if functions_in(as_argument(getattr(J, part)))):
+        for part, found in slopes(problem, params, own).items():
+            require_right_gradient(part, found, tolerance=0.05)
 
 
 def require_right_gradient(part: str, found: Slopes, tolerance: float, leaf: str = "") -> None:
@@ -99,7 +99,7 @@ def hint(problem: Problem, params: np.ndarray, status: Status) -> str:
         ]
         return f" No row holds back {', '.join(names)}." if names else ""
     is_own = functions_in(as_argument(problem.objective.penalty))
-    if is_own and slopes(problem, np.zeros_like(params), "penalty", rows=16).has_kink:
+    if is_own and slopes(problem, np.zeros_like(params), ("penalty",))["penalty"].has_kink:
         return f" Note that {KINKED_PENALTY}."
     return ""
 

@@ -24,7 +24,6 @@ from jaxml.solvers.state import Solver, State, takes_minibatches
 from jaxml.solvers.status import Status
 
 full_precision = jax.default_matmul_precision("highest")  # GPUs and TPUs default to fewer digits
-_CRAWL = 150  # steps after which the default solver gets help from Newton's method
 
 
 class Stage(IntEnum):
@@ -157,11 +156,10 @@ def _step(job: Job, run: Run) -> Run:
     is_due = (is_slow | (has_vanished & problem.structure.can_recede)) & (
         progress < watch.estimate_below
     )
-    is_due |= (
-        rule.adopts
-        & (has_cheap_hessian(problem) or bool(problem.kinks))
-        & (run.steps % _CRAWL == 0)
-    )
+    if has_cheap_hessian(problem) or problem.kinks:
+        # A default solver that crawls gets help from the verdict's Newton steps.
+        period = 10 if has_cheap_hessian(problem) and not problem.kinks.are_entrywise else 150
+        is_due |= rule.adopts & (run.steps % period == 0)
     code = first_that_holds(
         (value < -(jnp.finfo(value.dtype).max ** 0.75), Status.UNBOUNDED),
         (~is_finite, Status.NON_FINITE),

@@ -31,7 +31,10 @@ def minimise_quadratic(
     matrix: Array, grad: Array, start: Array, terms: Terms, enough: float = 0
 ) -> tuple[Array, Array, Array]:
     """The minimiser, given the gradient at `start`; whether it was reached; and whether the matrix
-    of its free entries is far from singular. A round that adds under `enough` of the gain ends it."""
+    of its free entries is far from singular.
+
+    A round that adds under `enough` of the gain ends the search early.
+    """
     curvature = diagonal(matrix)
 
     def can_enter(at: _Round) -> Array:
