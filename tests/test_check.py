@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxml import ConvergenceWarning, Objective, check, fit, losses, models
+from jaxml import ConvergenceWarning, Objective, check, fit, losses, models, penalties
 from tests.helpers import sample
 
 X, y = sample(losses.Logistic())
@@ -50,3 +50,28 @@ def test_right_gradients_pass_in_any_units(scale):
     check(Objective(net, losses.Logistic()), net.init(3, ()), scale * X, y)
     J = Objective(lambda p, x: jnp.tanh(x @ p["weights"]) + p["bias"], losses.Huber())
     check(J, ZEROS, scale * X, y)
+
+
+@pytest.mark.parametrize("threshold", [lambda s: 50, lambda s: s, lambda s: 100 * s])
+def test_a_prox_that_does_not_match_its_value_is_refused(threshold):
+    lasso = penalties.Custom(
+        lambda w: 50 * jnp.abs(w).sum(),
+        lambda w, step: jnp.sign(w) * jnp.maximum(jnp.abs(w) - threshold(step), 0),
+    )
+    with pytest.raises(ValueError, match="prox does not match"):
+        fit(Objective(models.Linear(), losses.Logistic(), lasso), X, y)
+
+
+def test_a_model_may_index_but_not_out_of_range():
+    group, J = np.arange(200) % 3, Objective(lambda p, group: p[group], losses.Squared())
+    assert fit(J, group, 2 * group, init=np.zeros(3)).predict([2, 0]).round(9).tolist() == [4, 0]
+    with pytest.raises(ValueError, match="out of range in row 2"):
+        fit(J, group, y, init=np.zeros(2))
+    with pytest.raises(ValueError, match="out of range"):
+        fit(Objective(lambda p, x: p[2] * x, losses.Squared()), X[:, 0], y, init=np.zeros(2))
+
+
+def test_a_model_whose_gradient_fails_in_one_row_is_named():
+    J = Objective(lambda p, x: (x / p[0]) ** p[1], losses.Squared())
+    with pytest.raises(ValueError, match=r"the model's gradient is NaN.* in row 1"):
+        fit(J, [1.0, 0, 2], [1, 0, 2], init=[1, 0.8])

@@ -47,6 +47,15 @@ def test_modules_fit_as_a_linear_model_does_and_drop_out_only_in_minibatches(mak
     assert dropped.predict_proba(X).std() < 0.6 * exact.predict_proba(X).std()
 
 
+def test_groups_are_features_in_an_equinox_layer_too():
+    penalty = penalties.GroupLasso([1.0, 1e3], [0, 0, 1, 1]) + penalties.L2([1, 50, 1, 1])
+    own, built_in = (
+        fit(Objective(model, losses.Squared(), penalty), X, X[:, ::-1])
+        for model in (eqx.nn.Linear(4, 4, key=jax.random.key(0)), models.Linear())
+    )
+    assert_allclose(own.params.weight.T, built_in.params["weights"], atol=1e-8)
+
+
 def test_dropout_in_the_built_in_network_and_in_a_function():
     solver = Adam(0.02, batch_size=30)
     plain, dropped = (

@@ -112,7 +112,7 @@ def test_bounds_on_plain_functions_of_any_size():
     def rosenbrock(p):
         return 100 * (p[1] - p[0] ** 2) ** 2 + (1 - p[0]) ** 2
 
-    solution = argmin(rosenbrock, jnp.array([-1.2, 1]), penalty=Bounds(upper=[0.5, np.inf]))
+    solution = argmin(rosenbrock, jnp.array([-1.2, 1]), penalty=Bounds(upper=[0.5, None]))
     assert solution.converged
     assert_allclose(solution.params, [0.5, 0.25], rtol=1e-5)
     target = jnp.sin(jnp.arange(3000.0))
@@ -199,6 +199,20 @@ def test_the_absolute_loss_ignores_outliers_and_fits_exact_data():
         assert_allclose(
             fit(penalised(None, losses.Absolute()), X, target).predict(X), line, atol=1e-6
         )
+
+
+def test_medians_converge_at_zero_and_far_from_it():
+    J = penalised(None, losses.Absolute())
+    assert_allclose(fit(J, X, np.where(np.arange(200) < 20, y, 0)).predict(X), 0, atol=1e-9)
+    shifted = fit(J, X + 2000, y)
+    assert shifted.steps < 300
+    assert_allclose(shifted.value, 2 * quantile_program(X, y, 0.5)[0], rtol=1e-9)
+
+
+def test_a_factorisation_leaves_its_start_at_zero():
+    table = np.outer([1.0, 2, 3], [2, 1, 4])
+    J = Objective(lambda p, at: p[0, at[0]] * p[1, at[1]], losses.Squared(), Bounds(0))
+    assert fit(J, np.argwhere(table), table.ravel(), init=np.zeros((2, 3))).value < 1e-20
 
 
 @pytest.mark.parametrize("lam", [1.0, 100.0])

@@ -201,3 +201,34 @@ def test_a_non_convex_loss_ends_at_a_local_minimum():
     grad = X.T @ (2 * residual / (1 + residual**2)) + result.params["weights"]
     hessian = X.T * (2 * (1 - residual**2) / (1 + residual**2) ** 2) @ X + np.eye(50)
     assert 0 < grad @ np.linalg.solve(hessian, grad) / 2 <= 1e-6 * result.value
+
+
+def curve(model):
+    return Objective(model, losses.Squared())
+
+
+@pytest.mark.parametrize(("dtype", "offsets"), [(np.float32, [100, 1e3]), (np.float64, [1e3, 1e7])])
+def test_the_floor_of_a_curved_valley_is_no_minimum(dtype, offsets):
+    J, x = curve(lambda p, x: p[0] * jnp.exp(-p[1] * x) + p[2]), np.linspace(0, 10, 60)
+    for offset in offsets:
+        result = quietly(J, x.astype(dtype), 3 * np.exp(-0.7 * x) + offset, init=[1, 1, 0])
+        assert not result.converged or result.value < 1e-3
+
+
+def test_flat_saddles_are_left_and_plateaus_reported():
+    x = np.linspace(0, 3, 60)
+    assert fit(curve(lambda p, x: p.prod() * x), x, -2 * x, init=np.zeros(3)).value < 1e-20
+    peak = curve(lambda p, x: p[0] * jnp.exp(-(((x - p[1]) / p[2]) ** 2)))
+    assert not quietly(peak, x + 6565, np.exp(-(x**2)), init=np.ones(3)).converged
+
+
+def test_an_exact_fit_converges_where_j_at_zero_is_undefined():
+    J, x = curve(lambda p, x: p[0] * jnp.log(x + p[1])), np.linspace(0, 3, 60)
+    assert_allclose(fit(J, x, np.log(x + 0.1), init=[1, 1e-8]).params, [1, 0.1])
+
+
+def test_an_infinite_hessian_at_the_start_is_stepped_past():
+    X, y = sample(losses.Poisson())
+    J = Objective(models.Linear(), lambda f, y: jnp.abs(y - f) ** 1.5)
+    residual = fit(J, X, y).predict(X) - y
+    assert_allclose(X.T @ (np.sign(residual) * np.abs(residual) ** 0.5), 0, atol=1e-6)

@@ -41,6 +41,10 @@ def diagonal(matrix: Array) -> Array:
     return lax.slice(matrix.ravel(), (0,), (matrix.size,), (len(matrix) + 1,))
 
 
+def finite_or_zero(matrix: Array) -> Array:
+    return jnp.where(jnp.isfinite(matrix).all(), matrix, 0)
+
+
 def equilibrate(matrix: Array, otherwise: Any = 1) -> tuple[Array, Array]:
     """The matrix scaled to a unit diagonal, which removes the units, and the scale of each row.
 

@@ -30,8 +30,8 @@ def pytree(cls: type[T]) -> type[T]:
     keys = [jax.tree_util.GetAttrKey(name) for name in traced]
 
     def flatten(value: T) -> tuple[list[Any], tuple[Any, ...]]:
-        own = vars(value)
-        return [as_argument(own[name]) for name in traced], tuple(own[name] for name in fixed)
+        children = [as_argument(getattr(value, name)) for name in traced]
+        return children, tuple(getattr(value, name) for name in fixed)
 
     def flatten_with_keys(value: T) -> tuple[list[Any], tuple[Any, ...]]:
         children, constants = flatten(value)

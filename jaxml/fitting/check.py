@@ -8,7 +8,13 @@ import numpy as np
 from jaxml.core.leaves import paths
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.derivatives import slopes
-from jaxml.fitting.diagnosis import KINKED_PENALTY, require_finite, require_right_gradient
+from jaxml.fitting.diagnosis import (
+    KINKED_PENALTY,
+    require_finite,
+    require_indices_in_range,
+    require_right_gradient,
+    require_right_prox,
+)
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
 
@@ -32,6 +38,8 @@ def check(J: Objective, params: PyTree, X: Any, y: Any = None) -> None:
     problem, params = task.problem, task.init
     with precision(params.dtype):
         require_finite(problem, params)
+        require_indices_in_range(problem, params)
+        require_right_prox(problem)
         tree = problem.unpack(params)
         sizes = [leaf.size for leaf in jax.tree.leaves(tree)]
         owner = np.repeat(np.arange(len(sizes)), sizes)

@@ -1,6 +1,7 @@
 """Errors and hints that name the function or the coefficient at fault."""
 
 import functools
+import operator
 from dataclasses import replace
 from typing import NoReturn
 
@@ -12,13 +13,16 @@ from jax.experimental import checkify
 
 from jaxml.core.code import as_argument, functions_in
 from jaxml.core.leaves import paths
+from jaxml.core.linalg import noise
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch
 from jaxml.fitting.derivatives import PARTS, Slopes, slopes
+from jaxml.penalties import Custom
 from jaxml.solvers.curvature import penalty_diagonal
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.recession import unopposed
 from jaxml.solvers.status import Status
+from jaxml.solvers.structure import Structure
 
 KINKED_PENALTY = (
     "the penalty has a kink, which solvers cannot see in a plain function: "
@@ -54,12 +58,61 @@ def _index_errors(problem: Problem, y: PyTree) -> checkify.Error:
     return checkify.checkify(problem.output_loss, checkify.index_checks)(output, y)[0]
 
 
-def check_gradients(problem: Problem, params: np.ndarray) -> None:
+def check_functions(problem: Problem, params: np.ndarray) -> None:
     """The quick part of `jaxml.check`: gross errors in the user's own functions, on a few rows."""
     J = problem.objective
-    if own := tuple(part for part in PARTS if functions_in(as_argument(getattr(J, part)))):
-        for part, found in slopes(problem, params, own).items():
+    own = tuple(part for part in PARTS if functions_in(as_argument(getattr(J, part))))
+    if "model" in own:
+        require_indices_in_range(problem, params)
+    require_right_prox(problem)
+    for part, found in (slopes(problem, params, own) if own else {}).items():
+        if np.isfinite(found.derived):  # or else the start itself fails, and says where
             require_right_gradient(part, found, tolerance=0.05)
+
+
+def require_indices_in_range(problem: Problem, params: np.ndarray) -> None:
+    """JAX clamps an index silently. The rows with the extreme integers are the ones to try."""
+    x, weight = problem.rows.x, problem.rows.weight
+    rows = [0 if weight is None else weight.argmax()]
+    for leaf in jax.tree.leaves(x):
+        if leaf.dtype.kind == "i":
+            counted = np.arange(len(leaf)) if weight is None else np.flatnonzero(weight)
+            rows += list(counted[leaf.reshape(len(leaf), -1)[counted].argmax(0)[:8]])
+    for row in dict.fromkeys(rows):
+        example = jax.tree.map(operator.itemgetter(row), x)
+        if message := _model_index_errors(replace(problem, rows=None), params, example).get():
+            raise ValueError(f"the model indexes out of range in row {row}: {message}")
+
+
+@jax.jit
+def _model_index_errors(problem: Problem, params: Array, x: PyTree) -> checkify.Error:
+    return checkify.checkify(problem.output, checkify.index_checks)(params, x)[0]
+
+
+def require_right_prox(problem: Problem) -> None:
+    for part, shape in zip(problem.kinks.coupled, problem.structure.packing.shapes, strict=True):
+        if isinstance(part, Custom) and _is_outdone(part, shape, problem.structure):
+            raise ValueError(
+                "the penalty's prox does not match its value: prox(w, step) must return the v that "
+                "minimises ‖v − w‖² / (2·step) + value(v). Does it use both step and lam?"
+            )
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _is_outdone(part: Custom, shape: tuple[int, ...], structure: Structure) -> Array:
+    """Whether, for any step, a point near the prox's answer does its job better."""
+    point = noise(shape, structure.dtype)
+
+    def with_step(step: Array) -> Array:
+        def cost(v: Array) -> Array:
+            return part.value(v) + jnp.sum((v - point) ** 2) / (2 * step)
+
+        answer = part.prox(point, step)
+        rivals = [answer + share * (point - answer) for share in (-0.2, 0.2)] + [0.9 * answer]
+        margin = 1e-3 * jnp.sum((answer - point) ** 2) / step + 1e-4 * jnp.abs(cost(answer))
+        return jnp.any(jax.lax.map(cost, jnp.stack(rivals)) < cost(answer) - margin)
+
+    return jax.lax.map(with_step, jnp.logspace(-7, 4, 23, dtype=point.dtype)).any()
 
 
 def require_right_gradient(part: str, found: Slopes, tolerance: float, leaf: str = "") -> None:
@@ -125,9 +178,12 @@ def _finite_parts(problem: Problem, params: Array) -> list[Array]:
     def of_rows(batch: Batch) -> list[Array]:
         outputs = jax.vmap(functools.partial(problem.output, params))(batch.x)
         values, slopes = jax.vmap(jax.value_and_grad(problem.output_loss))(outputs, batch.y)
-        return [jnp.isfinite(part).all(1) for part in (outputs, values[:, None], slopes)]
+        # One row at a time: all their gradients at once might not fit in memory.
+        pulls = jax.lax.map(
+            lambda x: jax.grad(lambda p: problem.output(p, x).sum())(params).sum(), batch.x
+        )
+        parts = outputs, values[:, None], slopes, pulls[:, None]
+        return [jnp.isfinite(part).all(1) for part in parts]
 
     value, grad = jax.value_and_grad(problem.penalty)(params)
-    whole = problem.evaluate(params)
-    is_models = jnp.isfinite(whole.grad).all() | ~jnp.isfinite(whole.value)
-    return [jnp.isfinite(value), jnp.isfinite(grad).all(), *problem.rows.map(of_rows), is_models]
+    return [jnp.isfinite(value), jnp.isfinite(grad).all(), *problem.rows.map(of_rows)]

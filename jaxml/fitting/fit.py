@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Bursts
-from jaxml.fitting.diagnosis import check_gradients, hint
+from jaxml.fitting.diagnosis import check_functions, hint
 from jaxml.fitting.early_stopping import EarlyStopping
 from jaxml.fitting.progress import progress_bar
 from jaxml.fitting.result import Fit
@@ -53,7 +53,7 @@ def fit(
         fixed: The leaves that keep their values in `init`: their names, or a pytree of booleans.
         validation: Held-out (X, y). A minibatch fit then ends once their loss has not fallen for
             `patience` epochs, and returns the parameters of its best epoch.
-        check: Whether to test the gradients of your own functions at the start, on a few rows.
+        check: Whether to test your own functions at the start, on a few rows.
         progress: Whether to show a bar. By default, on long fits at a terminal or in a notebook.
 
     >>> from jaxml import losses, models
@@ -70,7 +70,7 @@ def fit(
         stopping = None if validation is None else EarlyStopping(task, validation, patience)
         # Minibatch fits make no promise, and often bend their gradients on purpose.
         if check and not has_epochs:
-            check_gradients(task.problem, task.init)
+            check_functions(task.problem, task.init)
         bursts = Bursts(job, task.init, at_once=task.problem.is_small and not has_epochs)
         _finish(bursts, stopping, progress)
         result = make_fit(task, bursts)

@@ -84,5 +84,8 @@ class _Penalty(Penalty):
         smooth, nonsmooth = split(self.penalty, self.held.whole(params))
         pairs = list(zip(nonsmooth, self.held.leaves, strict=True))
         constants = tuple(() if leaf is None else parts for parts, leaf in pairs)
+        for parts, leaf in zip(constants, self.held.leaves, strict=True):
+            if broken := [part for part in parts if np.isinf(part.value(leaf))]:
+                raise ValueError(f"a fixed leaf's value, {leaf}, breaks {type(broken[0]).__name__}")
         free = tuple(parts for parts, leaf in pairs if leaf is None)
         return Split(_Penalty(smooth, self.held, constants), free)

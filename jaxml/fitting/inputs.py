@@ -56,11 +56,18 @@ def read_inputs(
 
 def read_like(X: Any, row: PyTree, dtype: np.dtype, columns: tuple[Any, ...] | None) -> PyTree:
     """X, whose rows must be shaped like `row`."""
-    X, _ = read_inputs(X, dtype, columns)
+    X, _ = read_inputs(X, None if _are_indices(row) else dtype, columns)
+    if _are_indices(row):
+        require("X", X, X % 1 == 0, "the model indexes with X, which needs whole numbers")
+        X = X.astype(row.dtype)
     given = jax.tree.map(lambda leaf: leaf.shape[1:], X)
     if given != (fitted := jax.tree.map(lambda leaf: leaf.shape, row)):
         raise ValueError(f"the fit's rows had shape {fitted}, but those of X have {given}")
     return X
+
+
+def _are_indices(row: PyTree) -> bool:
+    return isinstance(row, jax.ShapeDtypeStruct) and row.dtype.kind == "i"
 
 
 def read_tree(name: str, tree: PyTree, dtype: np.dtype) -> PyTree:

@@ -14,7 +14,14 @@ from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Rows, block_size
 from jaxml.fitting.diagnosis import check_indexing
 from jaxml.fitting.freezing import Held
-from jaxml.fitting.inputs import column_names, read_inputs, read_like, read_params, read_weights
+from jaxml.fitting.inputs import (
+    column_names,
+    read_inputs,
+    read_like,
+    read_params,
+    read_tree,
+    read_weights,
+)
 from jaxml.fitting.targets import Targets, read_targets
 from jaxml.objective import Objective
 from jaxml.solvers.problem import Problem
@@ -42,7 +49,7 @@ class Task(NamedTuple):
         if not isinstance(J, Objective):
             raise TypeError("J must be a jaxml.Objective: for a plain function, use jaxml.argmin")
         columns = column_names(X)
-        X, dtype = read_inputs(X, dtype)
+        given, (X, dtype) = X, read_inputs(X, dtype)
         weight = read_weights(sample_weight, dtype)
         targets = read_targets(J.loss, y, weight, dtype)
         J.count_rows(X, targets.y, weight)
@@ -50,7 +57,13 @@ class Task(NamedTuple):
             init = _own_init(J, X, targets, dtype) if init is None else read_params(init, dtype)
             held = None if fixed is None else Held.of(init, fixed)
             free, init = (J, init) if held is None else (held.objective(J), held.free(init))
-            problem = Problem.of(free, init, X, targets.y, weight)
+            try:
+                problem = Problem.of(free, init, X, targets.y, weight)
+            except (IndexError, TypeError, ValueError):
+                # Integers are fitted as floats, unless the model cannot take those: it indexes.
+                if not isinstance(X, np.ndarray) or np.asarray(given).dtype.kind not in "iu":
+                    raise
+                problem = Problem.of(free, init, read_tree("X", given, dtype), targets.y, weight)
             _check_outputs(problem, targets)
             if J.loss.target == "any":
                 check_indexing(problem)

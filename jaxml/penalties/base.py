@@ -1,6 +1,8 @@
 """What penalties have in common, and how a sum of them splits into smooth and non-smooth parts."""
 
+import copy
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -64,7 +66,17 @@ class Sum(Penalty):
         return Split(smooth, tuple(a + b for a, b in zip(these, those, strict=True)))
 
 
-class Leafwise(Penalty):
+@dataclass(frozen=True)
+class _Oriented(Penalty):
+    #: Whether the features lie along the last axis of the leaf, as in an Equinox layer.
+    transposed: bool = field(default=False, init=False, repr=False, metadata={"static": True})
+
+    def by_feature(self, leaf: Array) -> Array:
+        """The leaf with its features first. Twice over, it is the leaf again."""
+        return leaf.T if self.transposed else leaf
+
+
+class Leafwise(_Oriented):
     """The sum of `value` over the leaves that `on` names."""
 
     on: Any
@@ -81,28 +93,40 @@ class Leafwise(Penalty):
 
     def per_leaf(self, params: PyTree) -> list[Any]:
         """For each leaf, the penalty that acts on it, or None."""
+        pairs = zip(self._chosen(params), jax.tree.leaves_with_path(params), strict=True)
+        return [self._facing(*leaf) if is_chosen else None for is_chosen, leaf in pairs]
+
+    def _chosen(self, params: PyTree) -> list[bool]:
         name = type(self).__name__
         if self.on is not None:
-            return [self if chosen else None for chosen in named(params, self.on, name)]
+            return named(params, self.on, name)
         # Flax's nnx keeps each array in a `value` of its own.
         ends = [[key for key in path if key != "value"] or path for path in paths(params)]
-        parts = [self if not path or path[-1] in _WEIGHT_NAMES else None for path in ends]
-        if all(part is None for part in parts):
+        chosen = [not path or path[-1] in _WEIGHT_NAMES for path in ends]
+        if not any(chosen):
             raise ValueError(
                 f"{name} found no leaf named {' or '.join(_WEIGHT_NAMES)} among "
                 f"{['.'.join(path) for path in paths(params)]}: name its leaves with on="
             )
-        return parts
+        return chosen
 
-    def over_first_axes(self, field: str, leaf: Array) -> Array:
+    def _facing(self, path: tuple[Any, ...], leaf: Any) -> "Leafwise":
+        if path[-1:] != (jax.tree_util.GetAttrKey("weight"),) or jnp.ndim(leaf) != 2:
+            return self
+        part = copy.copy(self)
+        vars(part)["transposed"] = True
+        return part
+
+    def over_first_axes(self, name: str, leaf: Array) -> Array:
         """A number, or an array over the leaf's first axes, in the leaf's shape."""
-        given = jnp.asarray(getattr(self, field), leaf.dtype)
-        if given.shape != leaf.shape[: given.ndim]:
+        given = jnp.asarray(getattr(self, name), leaf.dtype)
+        axes = [1] if self.transposed and given.ndim == 1 else range(given.ndim)
+        if given.ndim > leaf.ndim or given.shape != tuple(leaf.shape[axis] for axis in axes):
             raise ValueError(
-                f"{type(self).__name__}'s {field} has shape {given.shape}, "
+                f"{type(self).__name__}'s {name} has shape {given.shape}, "
                 f"but its leaf has {leaf.shape}"
             )
-        return jax.lax.broadcast_in_dim(given, leaf.shape, range(given.ndim))
+        return jax.lax.broadcast_in_dim(given, leaf.shape, axes)
 
 
 class Terms(NamedTuple):

@@ -4,6 +4,7 @@ Solvers project onto them, so they hold exactly, and an optimum on the boundary 
 """
 
 import copy
+import functools
 from typing import Any
 
 import jax
@@ -43,28 +44,35 @@ class Bounds(_Box):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for side in "lower", "upper":
-            given = jax.tree.map(_as_bound, getattr(self, side), is_leaf=_is_list_of_numbers)
-            vars(self)[side] = given
+        for side, free in {"lower": -np.inf, "upper": np.inf}.items():
+            read = functools.partial(_as_bound, free=free)
+            vars(self)[side] = jax.tree.map(read, getattr(self, side), is_leaf=_is_list_of_numbers)
 
     def terms(self, leaf: Array) -> Terms:
         return Terms(0, self.over_first_axes("lower", leaf), self.over_first_axes("upper", leaf))
 
-    def per_leaf(self, params: PyTree) -> list[Any]:
-        leaves = jax.tree.leaves(params)
-        sides = [self.lower, self.upper]
-        if _is_array(params):
-            sides = [_as_bound(s) if isinstance(s, tuple) else s for s in sides]
+    def _chosen(self, params: PyTree) -> list[bool]:
+        sides = self._sides(params)
         if all(map(_is_array, sides)) or self.on is not None:
-            chosen = [part is not None for part in super().per_leaf(params)]
-        else:
-            # Beside a pytree, a number bounds the leaves that the pytree bounds.
-            trees = [spread(side, params, "Bounds") for side in sides if not _is_array(side)]
-            chosen = [any(tree[i] is not None for tree in trees) for i in range(len(leaves))]
-        lower, upper = (spread(side, params, "Bounds") for side in sides)
+            return super()._chosen(params)
+        # Beside a pytree, a number bounds the leaves that the pytree bounds.
+        trees = [spread(side, params, "Bounds") for side in sides if not _is_array(side)]
+        return [any(bound is not None for bound in bounds) for bounds in zip(*trees, strict=True)]
+
+    def per_leaf(self, params: PyTree) -> list[Any]:
+        parts, leaves = super().per_leaf(params), jax.tree.leaves(params)
+        lower, upper = (spread(side, params, "Bounds") for side in self._sides(params))
         return [
-            self._for_leaf(low, high, jnp.result_type(leaf, float)) if is_chosen else None
-            for is_chosen, leaf, low, high in zip(chosen, leaves, lower, upper, strict=True)
+            part and part._for_leaf(low, high, jnp.result_type(leaf, float))
+            for part, leaf, low, high in zip(parts, leaves, lower, upper, strict=True)
+        ]
+
+    def _sides(self, params: PyTree) -> list[PyTree]:
+        """For a bare array, a tuple of numbers is an array too."""
+        sides = {-np.inf: self.lower, np.inf: self.upper}
+        return [
+            _as_bound(list(side), free) if isinstance(side, tuple) and _is_array(params) else side
+            for free, side in sides.items()
         ]
 
     def _for_leaf(self, lower: Any, upper: Any, dtype: Any) -> "Bounds":
@@ -154,15 +162,25 @@ def _is_array(tree: PyTree) -> bool:
 
 
 def _is_list_of_numbers(node: Any) -> bool:
-    return isinstance(node, list) and all(np.isscalar(n) or _is_list_of_numbers(n) for n in node)
+    if not isinstance(node, list):
+        return False
+    if node and all(isinstance(item, tuple) and len(item) == 2 for item in node):
+        raise TypeError("Bounds takes all the lower bounds and then all the upper, not pairs")
+    is_number = [
+        np.isscalar(item) or _is_list_of_numbers(item) for item in node if item is not None
+    ]
+    return bool(is_number) and all(is_number)
 
 
-def _as_bound(given: Any) -> Any:
+def _as_bound(given: Any, free: float) -> Any:
+    """`free` stands in for None."""
+    if isinstance(given, list):
+        given = jax.tree.map(lambda v: free if v is None else v, given, is_leaf=lambda v: v is None)
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(given)):
         return jnp.asarray(given)
     bound = np.array(given, float)
     if np.isnan(bound).any():
-        raise ValueError(f"a bound is NaN or None in {given}: for no bound, use infinity")
+        raise ValueError(f"a bound is NaN in {given}: for no bound, use None or infinity")
     return bound
 
 

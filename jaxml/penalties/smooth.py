@@ -59,7 +59,7 @@ class Quadratic(Leafwise):
             )
 
     def value(self, leaf: Array) -> Array:
-        matrix = jnp.asarray(self.matrix, leaf.dtype)
+        matrix, leaf = jnp.asarray(self.matrix, leaf.dtype), self.by_feature(leaf)
         if leaf.shape[:1] != matrix.shape[:1]:
             raise ValueError(
                 f"Quadratic's matrix has shape {matrix.shape}, but its leaf has {leaf.shape}"

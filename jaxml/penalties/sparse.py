@@ -88,16 +88,20 @@ class GroupLasso(Coupled):
         check_number(self, "lam")
 
     def value(self, leaf: Array) -> Array:
+        leaf = self.by_feature(leaf)
         return jnp.sum(self._lam(leaf) * self._norms(leaf))
 
     def prox(self, leaf: Array, step: Array) -> Array:
+        leaf, step = self.by_feature(leaf), self.by_feature(step)
         norm = self._per_entry(self._norms(leaf), leaf)
         shrink = step * self._per_entry(self._lam(leaf), leaf)
-        return jnp.where(norm < shrink, 0, leaf * (1 - shrink / jnp.where(norm > 0, norm, 1)))
+        shrunk = leaf * (1 - shrink / jnp.where(norm > 0, norm, 1))
+        return self.by_feature(jnp.where(norm < shrink, 0, shrunk))
 
     def pool(self, step: Array) -> Array:
+        step = self.by_feature(step)
         least = jax.ops.segment_min(step.reshape(len(step), -1).min(1), *self._index(step))
-        return self._per_entry(least, step)
+        return self.by_feature(self._per_entry(least, step))
 
     def _index(self, leaf: Array) -> tuple[Array, int]:
         if self.count is None:

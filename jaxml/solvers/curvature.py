@@ -39,25 +39,26 @@ def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Arra
     return problem.total(lambda term: by_autodiff(term, max(_TANGENT_BYTES // block_bytes, 1)))
 
 
-def gauss_newton(problem: Problem, params: Array) -> Array:
-    """The Hessian of J with the model taken as linear around `params`."""
+def gauss_newton(problem: Problem, params: Array, basis: Array | None = None) -> Array:
+    """`hessian`, with the model taken as linear around `params`."""
     if problem.structure.linear:
-        return hessian(problem, params)
+        return hessian(problem, params, basis)
 
     def of_row(x: PyTree, y: PyTree) -> Array:
         output, loss = problem.output(params, x), functools.partial(problem.output_loss, y=y)
         return jax.hessian(loss)(output)
 
     def of_batch(batch: Batch) -> Array:
-        is_wide = problem.structure.outputs < len(params)
-        derive = jax.jacrev if is_wide else jax.jacfwd
+        derive = jax.jacrev if problem.structure.outputs < len(params) else jax.jacfwd
         jacobian = jax.vmap(derive(problem.output), (None, 0))(params, batch.x)
+        jacobian = jacobian if basis is None else jacobian @ basis
         if problem.structure.outputs == 1:
             return gram(jacobian[:, 0], jnp.abs(row_curvature(problem, params, batch)[0][:, 0]))
         curved = batch.weight[:, None, None] * jax.vmap(of_row)(batch.x, batch.y) @ jacobian
         return jnp.einsum("nki,nkj->ij", jacobian, curved)
 
-    return problem.rows.sum(of_batch, jax.hessian(problem.penalty)(params))
+    penalty = jax.hessian(problem.penalty)(params)
+    return problem.rows.sum(of_batch, penalty if basis is None else basis.T @ penalty @ basis)
 
 
 def features(problem: Problem, X: PyTree) -> Array:
@@ -88,6 +89,8 @@ def row_curvature(problem: Problem, params: Array, batch: Batch) -> tuple[Array,
         exact = jnp.sum(products * probes, axis=0)
         if problem.objective.loss.curved:
             return exact, products.sum()
+        # The curvature of |r|^1.5 at 0 is infinite. Too little only lengthens a step.
+        exact, products = (jnp.where(jnp.isfinite(part), part, 0) for part in (exact, products))
         # On a straight piece, such as Huber's tails, a trace of the curvature that classical IRLS
         # uses keeps the matrix definite, and its steps pointed the right way.
         value, slope = jax.value_and_grad(loss)(output)

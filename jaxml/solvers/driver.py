@@ -135,11 +135,14 @@ def _step(job: Job, run: Run) -> Run:
     has_improved = (value < watch.least_value - eps(value) * jnp.abs(value)) | (
         progress < watch.least_progress
     )
+    faint = problem.noise(value)
+    if problem.has_kinked_loss:  # there rounding in the outputs reaches J undiminished
+        faint += rule.tol * rule.scale(problem, value)
     watch = watch._replace(
         progress=progress,
         least_progress=jnp.minimum(progress, watch.least_progress),
         least_value=jnp.minimum(value, watch.least_value),
-        idle=jnp.where(has_improved | (progress > problem.noise(value)), 0, watch.idle + 1),
+        idle=jnp.where(has_improved | (progress > faint), 0, watch.idle + 1),
     )
     run = run._replace(watch=watch, gap=state.gap)
     is_stuck = state.stalled | is_last | (watch.idle >= watch.patience)

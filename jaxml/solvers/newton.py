@@ -108,7 +108,7 @@ def conclude(
         found.point,
         memory,
         passes + found.passes,
-        stalled=(found.length == 0) | ((decrement <= rounding) & (before.decrement <= rounding)),
+        stalled=(found.length == 0) | (is_rounding & (before.decrement <= rounding)),
         gap=jnp.where((is_exact & has_collapsed) | is_rounding, excess * decrement, jnp.inf),
         rounding=rounding,
     )

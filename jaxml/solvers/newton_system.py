@@ -1,5 +1,6 @@
 """The Newton system H·direction = −∇J, solved with the matrix or without it."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ from jaxml.core.linalg import (
     diagonal,
     eps,
     equilibrate,
-    inverse_root,
+    finite_or_zero,
     noise,
     solve_factored,
 )
@@ -20,6 +21,7 @@ from jaxml.core.packing import when
 from jaxml.solvers.curvature import hessian, penalty_diagonal
 from jaxml.solvers.preconditioning import Preconditioner
 from jaxml.solvers.problem import MOST_DENSE, Point, Problem
+from jaxml.solvers.spectrum import Spectrum, second_look
 
 _MOST_PRODUCTS = 500
 
@@ -44,7 +46,8 @@ def has_cheap_hessian(problem: Problem) -> bool:
 
 def solve_densely(problem: Problem, point: Point) -> Proposal:
     """By Cholesky, unless H is indefinite or too close to singular for that."""
-    matrix = hessian(problem, point.params)
+    structure, matrix = problem.structure, hessian(problem, point.params)
+    is_finite, matrix = jnp.isfinite(matrix).all(), finite_or_zero(matrix)
     rounding = rounding_level(point, jnp.abs(diagonal(matrix)) @ point.params**2)
     pins = _pin_shifts(problem, point.params, matrix)
     # Where there is no curvature, the slope is all that tells of a parameter's units.
@@ -53,71 +56,26 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
     factor = cholesky(scaled)
 
     def by_spectrum(scaled: Array) -> tuple[Array, Array, Array]:
-        curvature, axes = jnp.linalg.eigh(scaled)
-        axes, least = scale[:, None] * axes, 10 * _resolution(curvature)
-        is_saddle = (curvature[0] < -10 * least) & (not problem.structure.convex)
-        way_out = _way_out(problem, point, axes[:, 0], curvature[0])
-        spectrum = _Spectrum(curvature, axes, jnp.full_like(curvature, least), jnp.int32(1))
-        if problem.structure.linear:
-            spectrum = _sharpen(problem, point.params, spectrum, scale, pins)
-        curvature, axes, floor, passes = spectrum
-        slope, squares = point.grad @ axes, (axes / scale[:, None]) ** 2
-        is_flat = jnp.abs(curvature) <= floor
-        # A long sum's rounding along redundant columns must not be taken for a slope.
-        is_level = slope**2 <= 1000 * rounding * squares.sum(0)
-        step = jnp.where(is_flat & is_level, 0, slope / jnp.maximum(jnp.abs(curvature), floor))
-        direction = _escaping(problem, point, -axes @ step, is_saddle, way_out)
-        if problem.structure.linear and not problem.kinks:
-            # A penalised direction is never flat: if it looks so, it is beyond this precision.
-            is_penalised = penalty_diagonal(problem, point.params)[0] > 0
-            is_level &= is_penalised @ squares <= 1e-2 * squares.sum(0)
-        return direction, ~is_saddle & jnp.all(~is_flat | is_level), passes
+        spectrum = Spectrum.of(scaled, scale)
+        is_saddle = (spectrum.curvature[0] < -10 * spectrum.floor[0]) & (not structure.convex)
+        way_out = _way_out(problem, point, spectrum.axes[:, 0], spectrum.curvature[0])
+        if structure.linear:
+            spectrum = spectrum.sharpened(functools.partial(hessian, problem, point.params), pins)
+        step, is_exact = spectrum.solve(problem, point, rounding)
+        is_exact &= ~is_saddle
+        if not structure.convex:
+            # Curvature that is zero proves nothing, so J itself is asked.
+            is_doubted = is_exact & (-point.grad @ step <= problem.slack(point.value))
+            look = functools.partial(second_look, problem, point, pins, rounding)
+            is_trusted, way_down = when(is_doubted, look, spectrum, (False, jnp.zeros_like(step)))
+            is_exact &= is_trusted
+            step = jnp.where(way_down.any(), way_down, step)
+        return _escaping(problem, point, step, is_saddle, way_out), is_exact, spectrum.passes
 
     is_safe = diagonal(factor).min() > eps(scale) ** 0.25
     plain = -scale * solve_factored(factor, scale * point.grad), jnp.array(True), jnp.int32(1)
     direction, is_exact, passes = when(~is_safe, by_spectrum, scaled, plain)
-    return Proposal(direction, is_exact, rounding, passes)
-
-
-class _Spectrum(NamedTuple):
-    curvature: Array
-    axes: Array
-    #: For each axis, the curvature that rounding alone could give it.
-    floor: Array
-    passes: Array
-
-
-def _resolution(curvature: Array) -> Array:
-    return eps(curvature) * jnp.maximum(jnp.abs(curvature).max(), 1)
-
-
-def _sharpen(
-    problem: Problem, params: Array, first: _Spectrum, scale: Array, pins: Array
-) -> _Spectrum:
-    """H squares the condition number. Formed again along its own axes, which orthogonalises the
-    features, it loses no more digits than their QR factorisation would (as in CholeskyQR2)."""
-
-    def form_again(old: _Spectrum) -> _Spectrum:
-        least = jnp.maximum(10 * _resolution(old.curvature), old.floor)
-        axes = old.axes * lax.rsqrt(jnp.maximum(jnp.abs(old.curvature), least))
-        pinned = pins @ axes
-        curvature, turn = jnp.linalg.eigh(hessian(problem, params, axes) + pinned.T @ pinned)
-        axes = axes @ turn
-        floor = 16 * jnp.sum((eps(scale) * axes / scale[:, None]) ** 2, axis=0)
-        return _Spectrum(curvature, axes, floor, old.passes + 1)
-
-    def is_blurred(at: _Spectrum) -> Array:
-        least = 100 * _resolution(at.curvature)
-        is_unresolved = (jnp.abs(at.curvature) <= least) & (at.floor <= least)
-        return (at.passes == 1) | ((at.passes < 4) & is_unresolved.any())
-
-    end = lax.while_loop(is_blurred, form_again, first)
-    # Flat axes are now very long, and a trace of one in another would swell the parameters.
-    is_flat, axes = jnp.abs(end.curvature) <= end.floor, end.axes / scale[:, None]
-    flat = jnp.where(is_flat, axes / jnp.linalg.norm(axes, axis=0), 0)
-    root = inverse_root(flat.T @ flat) @ flat.T
-    axes -= jnp.where(is_flat, 0, root.T @ (root @ axes))
-    return end._replace(axes=scale[:, None] * axes)
+    return Proposal(direction, is_exact & is_finite, rounding, passes)
 
 
 def solve_iteratively(

@@ -25,7 +25,7 @@ def recedes(problem: Problem, point: Point, newton_direction: Array) -> Array:
 
 
 def _falls_along(problem: Problem, start: Point, ray: Array) -> Array:
-    """Climb a ladder of lengths, until J rises, levels off, or has fallen at every rung."""
+    """Climb a ladder of lengths, until J rises, levels off, or has fallen very far."""
     first_slope = start.grad @ ray
 
     def climb(carry: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
@@ -44,7 +44,10 @@ def _falls_along(problem: Problem, start: Point, ray: Array) -> Array:
         return holds & (rung < _RUNGS) & ((level_rungs < 2) | (rung < 4)) & jnp.isfinite(lowest)
 
     zero = jnp.int32(0)
-    return lax.while_loop(undecided, climb, (zero, start.value, zero, first_slope < 0))[-1]
+    first = zero, start.value, zero, first_slope < 0
+    _, lowest, level_rungs, holds = lax.while_loop(undecided, climb, first)
+    # A ray can be so short that the ladder ends before any turn does.
+    return holds & ((level_rungs >= 2) | (start.value - lowest > 100 * problem.size(start.value)))
 
 
 def unopposed(problem: Problem, params: Array) -> Array:

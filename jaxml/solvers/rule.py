@@ -61,4 +61,6 @@ class Rule(NamedTuple):
         larger = jnp.maximum(jnp.abs(value), problem.gain(value))
         underflow = 2 * jnp.finfo(value.dtype).tiny / eps(value)
         unresolved = jnp.minimum(self.tol, 4 * eps(value)) * larger + underflow
+        is_exact_fit = ~jnp.isfinite(problem.reference) & (jnp.abs(value) <= rounding)
+        unresolved = jnp.where(is_exact_fit, rounding, unresolved)
         return is_within | (gap <= jnp.minimum(rounding, unresolved))

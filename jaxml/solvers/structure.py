@@ -48,7 +48,11 @@ class Structure:
         self._functions = functions_in((objective, kinks))
         before = captured(self._functions)
         jax.eval_shape(type(objective).penalty_at, objective, params)
-        self.row_bytes = objective.row_bytes(params, x, y) if self.has_rows else 0
+        try:
+            self.row_bytes = objective.row_bytes(params, x, y) if self.has_rows else 0
+        except (IndexError, TypeError) as error:
+            error.add_note(f"The model and the loss are traced by JAX, on one example: x is {x}.")
+            raise
         # What the functions change by being traced, such as a counter, is not an input of theirs.
         after = captured(self._functions)
         self._inputs = {path: value for path, value in after.items() if before.get(path) == value}

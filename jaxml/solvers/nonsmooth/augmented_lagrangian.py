@@ -153,7 +153,7 @@ def _tally(smooth: Problem, params: Array) -> tuple[_Tally, Array]:
         _, low, high = loss.loss.pieces(output, target[0])
         true, size = jnp.where(residual > 0, high, low), jnp.abs(output) + jnp.abs(residual)
         lift = (true - slope) * residual + loss.width * change**2 / 2
-        rounding = jnp.where(slope == true, 0, 4 * eps(params) * size * span)
+        rounding = eps(params) * (true * residual + jnp.where(slope == true, 0, 4 * size * span))
         sums = map(jnp.sum, (true * residual, lift, rounding))
         means = jnp.abs(residual).mean(), jnp.abs(output).mean()
         return _Tally._make((*sums, *means)), jnp.ravel(slope)

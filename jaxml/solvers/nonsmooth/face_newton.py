@@ -75,11 +75,14 @@ class FaceNewton:
         face = Face.through(problem, near.params, first.source, step)
         slope = face.along(near.grad + (first.source - near.params) / step)
         proposal, memory = propose(face, near._replace(grad=slope), before)
-        found = backtrack(
-            problem,
-            near,
-            lambda length: kinks.prox(first.source + length * proposal.direction, step),
-        )
+
+        def path(length: Any) -> Array:
+            return kinks.prox(first.source + length * proposal.direction, step)
+
+        # The way off a saddle has no slope to give it a sign, and a bound may block one side.
+        forward, backward = (jnp.abs(path(sign) - near.params).sum() for sign in (1, -1))
+        sign = jnp.where((slope @ proposal.direction == 0) & (backward > forward), -1, 1)
+        found = backtrack(problem, near, lambda length: path(sign * length))
 
         move, end = near.params - state.point.params, found.point
         decrement = jnp.abs(slope @ proposal.direction) + move @ (move / step)

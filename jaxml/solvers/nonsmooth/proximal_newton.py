@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml.core.linalg import Operator, damped_cholesky, diagonal, eps, equilibrate, noise
+from jaxml.core.linalg import (
+    Operator,
+    damped_cholesky,
+    diagonal,
+    eps,
+    equilibrate,
+    finite_or_zero,
+    noise,
+)
 from jaxml.core.pytree import pytree
 from jaxml.penalties.base import Terms
 from jaxml.solvers.curvature import hessian
@@ -116,6 +124,7 @@ def _densely(problem: Problem, point: Point) -> _Target:
     (params, _, grad), kinks = point, problem.kinks
     matrix, terms = hessian(problem, params), kinks.terms(params)
     if not problem.structure.convex:
+        matrix = finite_or_zero(matrix)
         # Even at a minimum, J may curve down along the entries that a kink or a bound holds.
         moves = terms.is_free(params) | (terms.pull(params, grad) > 0) | (not kinks.are_entrywise)
         lower, upper = jnp.where(moves, terms.lower, params), jnp.where(moves, terms.upper, params)
