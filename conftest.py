@@ -1,10 +1,23 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
 # The tests spend their time compiling small programs, and XLA does that far sooner unoptimised.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+_FLAGS = "--xla_backend_optimization_level=0"
+if version("jax").startswith("0.10."):
+    _FLAGS += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _FLAGS)
+
+
+@pytest.fixture(autouse=True)
+def room_for_programs():
+    """Drops compiled programs between tests, and not while one counts compilations."""
+    from jaxml.core.programs import Program
+
+    if Program._load > 30:
+        Program._load = float("inf")
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Bursts
 from jaxml.fitting.fit import make_fit
@@ -162,7 +163,7 @@ class _Clock:
         key = program, tuple(map(jax.typeof, jax.tree.leaves(args)))
         if key not in self._programs:
             began = time.perf_counter()
-            self._programs[key] = program.lower(*args, **static).compile()
+            self._programs[key] = program.compile(*args, **static)
             self.compiling += time.perf_counter() - began
         began = time.perf_counter()
         result = jax.block_until_ready(self._programs[key](*args))
@@ -170,7 +171,7 @@ class _Clock:
         return result
 
 
-_exact_value = jax.jit(lambda problem, params: problem.value(params))
+_exact_value = small_program()(Problem.value)
 
 
 def _race(task: Task, job: Job, time_budget: float | None) -> Entry:

@@ -2,6 +2,7 @@ import gc
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 from jaxml import Objective, fit, losses, models
+from jaxml.core import programs
 from tests.helpers import compilations, linear, sample
 
 LOGISTIC, SOFTMAX = linear(losses.Logistic(), 1.0), linear(losses.Softmax(), 1.0)
@@ -204,6 +206,17 @@ def test_new_numbers_compile_nothing_and_keep_no_memory():
             fit(linear(losses.Logistic(), lam), X + lam / 100, y, tol=1e-8, max_steps=77)
     gc.collect()
     assert not compiled and len(jax.live_arrays()) <= arrays
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_endless_new_functions_do_not_pile_up_programs(monkeypatch):
+    monkeypatch.setattr(programs, "_LIMIT", 0)
+    mappings = []
+    for _ in range(4):
+        fit(Objective(models.Linear(), lambda f, y: (f - y) ** 2), X, y, check=False)
+        gc.collect()
+        mappings.append(Path("/proc/self/maps").read_text().count("\n"))
+    assert mappings[-1] - mappings[1] < 100  # each program has about 200
 
 
 def test_a_changed_outside_value_is_seen_and_a_counter_is_not():

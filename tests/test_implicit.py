@@ -35,16 +35,19 @@ def test_derivatives_in_hyperparameters_data_and_weights(loss, make, columns):
     inputs = (np.float64(15), X, y + 0.5, 1 + random.random(100))
     init = {"weights": jnp.zeros(columns), "bias": 0.0}
 
-    def score(lam, *data, tol=None):
+    def score(lam, *data, tol):
         solution = argmin(Objective(models.Linear(), loss, make(lam)), init, *data, tol=tol)
         return jnp.sin(solution.params["weights"] + 1).sum() + solution.value / 100
 
-    gradients = jax.jit(jax.grad(score, (0, 1, 2, 3)))(*inputs)
-    precise = jax.jit(lambda *inputs: score(*inputs, tol=1e-15))
+    both = jax.jit(jax.value_and_grad(score, (0, 1, 2, 3)))
+    _, gradients = both(*inputs, tol=1e-6 if columns > 200 else 1e-15)
     for which, gradient in enumerate(gradients):
         direction = random.normal(size=gradient.shape)
         up, down = (
-            precise(*(v + step * direction if i == which else v for i, v in enumerate(inputs)))
+            both(
+                *(v + step * direction if i == which else v for i, v in enumerate(inputs)),
+                tol=1e-15,
+            )[0]
             for step in (1e-5, -1e-5)
         )
         assert_allclose(np.sum(gradient * direction), (up - down) / 2e-5, rtol=1e-4)

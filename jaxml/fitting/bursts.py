@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxml.core.programs import Program
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.diagnosis import explain_bad_start
 from jaxml.solvers import driver, verdict
@@ -32,13 +33,13 @@ def _advance(job: Job, run: Run, steps: Any) -> tuple[Run, Array]:
 # A small problem's first call is all compiling. On jax 0.10 the CPU's older code generator, which
 # later versions lack, needs 60% of the time.
 _QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-_AT_ONCE = jax.jit(_start, static_argnames="from_zero", compiler_options=_QUICK_TO_COMPILE)
-_START = jax.jit(_start, static_argnames="from_zero")
+_AT_ONCE = Program(_start, static_argnames="from_zero", compiler_options=_QUICK_TO_COMPILE)
+_START = Program(_start, static_argnames="from_zero")
 # A run is donated, so that a solver's memory is updated in place.
-_ADVANCE = jax.jit(_advance, donate_argnums=1)
+_ADVANCE = Program(_advance, donate_argnums=1)
 _VERDICTS = {
-    Stage.CERTIFY: jax.jit(verdict.certify, donate_argnums=1),
-    Stage.ESTIMATE: jax.jit(verdict.estimate, donate_argnums=1),
+    Stage.CERTIFY: Program(verdict.certify, donate_argnums=1),
+    Stage.ESTIMATE: Program(verdict.estimate, donate_argnums=1),
 }
 
 

@@ -1,6 +1,5 @@
 """Autodiff's derivatives of each part of J, beside finite differences."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml.core.linalg import noise
+from jaxml.core.programs import small_program
 from jaxml.core.rows import Rows
 from jaxml.solvers.problem import Problem
 
@@ -72,7 +72,7 @@ def _sampled(problem: Problem, count: int) -> Problem:
     return replace(problem, rows=Rows.of(x, y, None, count))
 
 
-@functools.partial(jax.jit, static_argnames="parts")
+@small_program(static_argnames="parts")
 @jax.default_matmul_precision("highest")
 def _probe_all(
     problem: Problem, params: Array, moving: Array | None, parts: tuple[str, ...]

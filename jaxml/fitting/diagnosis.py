@@ -14,6 +14,7 @@ from jax.experimental import checkify
 from jaxml.core.code import as_argument, functions_in
 from jaxml.core.leaves import paths
 from jaxml.core.linalg import noise
+from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch
 from jaxml.fitting.derivatives import PARTS, Slopes, slopes
@@ -52,7 +53,7 @@ def check_indexing(problem: Problem) -> None:
             )
 
 
-@jax.jit
+@small_program()
 def _index_errors(problem: Problem, y: PyTree) -> checkify.Error:
     output = jnp.zeros(problem.structure.outputs, problem.structure.dtype)
     return checkify.checkify(problem.output_loss, checkify.index_checks)(output, y)[0]
@@ -84,7 +85,7 @@ def require_indices_in_range(problem: Problem, params: np.ndarray) -> None:
             raise ValueError(f"the model indexes out of range in row {row}: {message}")
 
 
-@jax.jit
+@small_program()
 def _model_index_errors(problem: Problem, params: Array, x: PyTree) -> checkify.Error:
     return checkify.checkify(problem.output, checkify.index_checks)(params, x)[0]
 
@@ -98,7 +99,7 @@ def require_right_prox(problem: Problem) -> None:
             )
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
+@small_program(static_argnums=(1, 2))
 def _is_outdone(part: Custom, shape: tuple[int, ...], structure: Structure) -> Array:
     """Whether, for any step, a point near the prox's answer does its job better."""
     point = noise(shape, structure.dtype)
@@ -157,7 +158,7 @@ def hint(problem: Problem, params: np.ndarray, status: Status) -> str:
     return ""
 
 
-@jax.jit
+@small_program()
 def _escaping(problem: Problem, params: Array) -> Array:
     ray = problem.kinks.unresisted(unopposed(problem, params))
     return jnp.where(penalty_diagonal(problem, params)[0] == 0, ray, 0)
@@ -173,7 +174,7 @@ _PARTS = (
 )
 
 
-@jax.jit
+@small_program()
 def _finite_parts(problem: Problem, params: Array) -> list[Array]:
     def of_rows(batch: Batch) -> list[Array]:
         outputs = jax.vmap(functools.partial(problem.output, params))(batch.x)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jaxml.core.programs import small_program
 from jaxml.core.settings import check_count
 from jaxml.fitting.bursts import Bursts
 from jaxml.fitting.task import Task
@@ -39,7 +40,7 @@ class EarlyStopping:
             bursts.proceed(1)
 
 
-@jax.jit
+@small_program()
 @jax.default_matmul_precision("highest")
 def _mean_loss(problem: Problem, params: Array) -> Array:
     total = problem.rows.sum(lambda batch: problem.loss(params, batch), params[:0].sum())

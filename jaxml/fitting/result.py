@@ -1,12 +1,12 @@
 """A fitted model."""
 
-import functools
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch, Rows, block_size
 from jaxml.fitting.inputs import read_like
@@ -90,7 +90,7 @@ class Fit:
             return jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[:count]), result)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4))
+@small_program(static_argnums=(3, 4))
 def _map_rows(J: Objective, params: PyTree, rows: Rows, method: str | None, _: Structure) -> PyTree:
     def one(x: PyTree) -> PyTree:
         output = J.output(params, x)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.packing import pack
+from jaxml.core.programs import Program
 from jaxml.core.pytree import PyTree
 from jaxml.objective import Objective
 from jaxml.penalties.base import Sum
@@ -74,7 +75,7 @@ def argmin(
     return _solve(plan(problem, solver, tol, max_steps), init)
 
 
-@jax.jit
+@Program
 def _solve(job: Job, init: PyTree) -> Solution:
     def find(first: Array) -> PyTree:
         run = _run(job, first)
