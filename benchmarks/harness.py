@@ -183,4 +183,6 @@ def table(results: list[Result]) -> str:
 
 
 def _seconds(seconds: float) -> str:
+    if np.isnan(seconds):
+        return ""
     return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"

@@ -54,6 +54,8 @@ def peer(path: str, options: dict[str, Any], as_sparse: bool, tol: float) -> Fit
     estimator = getattr(importlib.import_module(module), name)(**options, **tolerance)
 
     def fit(X, y):
+        if path == "celer.LogisticRegression":  # it takes only float64
+            X, y = np.asarray(X, float), np.asarray(y, float)
         estimator.fit(csc_matrix(X) if as_sparse else X, y)
         return np.ravel(estimator.coef_), np.squeeze(estimator.intercept_)
 
