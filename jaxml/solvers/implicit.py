@@ -1,5 +1,6 @@
 """Derivatives of an optimum, from the condition that it meets and not from the steps to it."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -59,8 +60,7 @@ def _prox_root(problem: Problem, optimum: Array) -> Array:
             params - problem.kinks.prox(params - step * problem.evaluate(params).grad, step)
         ) / scale
 
-    def along(vector: Array) -> Array:
-        return jax.jvp(lambda at: problem.kinks.prox(at, step), (source,), (vector,))[1]
+    along = functools.partial(problem.kinks.along, source, step)
 
     def solve(multiply: Operator, target: Array) -> Array:
         # With P the prox's derivative, the system is A = I − P + P·H, and A·P is symmetric.

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -86,6 +87,10 @@ class Kinks:
         """`step` has an entry per parameter, and comes from `pool`."""
         params = self.terms(params).prox(params, step)
         return self._map_coupled(lambda part, *leaves: part.prox(*leaves), params, step)
+
+    def along(self, source: Array, step: Array, vector: Array) -> Array:
+        """The prox's derivative at `source`, which is symmetric, times a vector."""
+        return jax.jvp(lambda at: self.prox(at, step), (source,), (vector,))[1]
 
     def project(self, params: Array) -> Array:
         """The nearest point at which the constraints hold."""

@@ -80,6 +80,11 @@ class Problem:
         return size <= 200 and self.count * size**2 <= 3e7
 
     @property
+    def has_quick_hessian(self) -> bool:
+        """Whether an exact Hessian is cheap enough to form at each of many steps."""
+        return self.count * self.structure.size**2 <= 2e9
+
+    @property
     def has_kinked_loss(self) -> bool:
         return self.rows is not None and isinstance(self.objective.loss, PiecewiseLinear)
 

@@ -140,7 +140,7 @@ def _least_width(problem: Problem, tally: _Tally) -> Array:
 def _inner(problem: Problem) -> Newton | ProximalNewton:
     if problem.kinks:
         return ProximalNewton()
-    return Newton(dense=None if problem.count * problem.structure.size**2 <= 2e9 else False)
+    return Newton(dense=None if problem.has_quick_hessian else False)
 
 
 def _tally(smooth: Problem, params: Array) -> tuple[_Tally, Array]:

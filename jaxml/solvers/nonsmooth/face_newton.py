@@ -7,7 +7,6 @@ for L1. The prox's derivative P describes that face, so no penalty needs code of
 from dataclasses import replace
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -35,7 +34,7 @@ class Face(Problem):
 
     def along(self, vector: Array) -> Array:
         """P times a vector."""
-        return jax.jvp(lambda at: self.kinks.prox(at, self.step), (self.source,), (vector,))[1]
+        return self.kinks.along(self.source, self.step, vector)
 
     @property
     def is_held(self) -> Array:

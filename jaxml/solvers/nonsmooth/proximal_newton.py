@@ -32,7 +32,7 @@ def uses_working_set(problem: Problem) -> bool:
     structure = problem.structure
     if problem.is_small or structure.layout is None or not problem.kinks.are_entrywise:
         return False
-    is_cheap = fits_densely(problem) and problem.count * structure.size**2 <= 2e9
+    is_cheap = fits_densely(problem) and problem.has_quick_hessian
     return structure.outputs == 1 or not is_cheap
 
 
