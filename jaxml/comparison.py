@@ -12,7 +12,7 @@ import numpy as np
 from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Bursts
-from jaxml.fitting.fit import make_fit
+from jaxml.fitting.data import Data
 from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
@@ -111,7 +111,7 @@ def compare(
         raise ValueError(f"time_budget must be a positive number of seconds, not {time_budget!r}")
     if time_budget is not None and max_steps is None:
         max_steps = 2**31 - 1
-    task = Task.of(J, X, y, sample_weight, init)
+    task = Task.of(J, Data.read(J, X, y, sample_weight), init)
     if solvers is None:
         solvers = _usual_solvers(task.problem)
     labelled = dict(solvers) if isinstance(solvers, Mapping) else _label(list(solvers))
@@ -188,7 +188,7 @@ def _race(task: Task, job: Job, time_budget: float | None) -> Entry:
         seconds += list(np.linspace(began, clock.running, bursts.steps - before + 1)[1:])
         if is_estimated and bursts.steps > before:
             exact.append(_exact_value(job.problem, bursts.run.state.point.params))
-    fit = make_fit(task, bursts)
+    fit = Fit.of(task, bursts.outcome)
     values = np.array(exact if is_estimated else fit.history, float)
     if is_estimated:
         fit = dataclasses.replace(fit, value=values[-1], history=np.array(exact))

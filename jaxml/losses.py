@@ -48,9 +48,17 @@ class Loss:
     def __call__(self, output: PyTree, y: PyTree) -> Array:
         raise NotImplementedError
 
+    def constant(self, y: PyTree) -> Any:
+        """What a likelihood leaves out, since it depends on y alone."""
+        return 0.0
+
     def predict(self, output: PyTree) -> PyTree:
         """The mean, or the index of the class."""
         return output
+
+    @property
+    def has_proba(self) -> bool:
+        return type(self).proba is not Loss.proba
 
     def proba(self, output: PyTree) -> Array:
         """The probability of each class."""
@@ -105,6 +113,9 @@ class Poisson(Loss):
 
     def __call__(self, output: Array, y: Array) -> Array:
         return jnp.sum(jnp.exp(output) - _shaped_like(output, y) * output)
+
+    def constant(self, y: Array) -> Array:
+        return jnp.sum(jax.lax.lgamma(y + 1.0))
 
     def predict(self, output: Array) -> Array:
         return jnp.exp(output)
@@ -263,6 +274,10 @@ class Custom(Loss):
 
     def predict(self, output: PyTree) -> PyTree:
         return (self.functions.predict or super().predict)(output)
+
+    @property
+    def has_proba(self) -> bool:
+        return self.functions.proba is not None
 
     def proba(self, output: PyTree) -> Array:
         return (self.functions.proba or super().proba)(output)

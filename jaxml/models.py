@@ -23,7 +23,7 @@ class Linear:
     """x · weights + bias, with params `{"weights": (d,) or (d, k), "bias": () or (k,)}`.
 
     `outputs=None` takes k from the data: the classes, or the columns of y. An example of any
-    shape is flattened.
+    shape is flattened. With a `basis`, such as `features.Polynomial(3)`, x is `basis(x)`.
 
     >>> float(Linear()({"weights": jnp.array([1.0, 2.0]), "bias": 0.5}, jnp.array([3.0, 4.0])))
     11.5
@@ -31,18 +31,24 @@ class Linear:
 
     outputs: int | None = static(default=None)
     bias: bool = static(default=True)
+    basis: Callable[[Array], Array] | None = None
 
     def __post_init__(self) -> None:
         if self.outputs is not None:
             check_count("Linear's outputs", self.outputs)
+        if self.basis is not None and not callable(self.basis):
+            raise TypeError(f"basis must be a function of one example, not {self.basis!r}")
 
     def init(self, inputs: int, outputs: tuple[int, ...]) -> PyTree:
         shape = outputs if self.outputs is None else (self.outputs,)
         weights = {"weights": np.zeros((inputs, *shape))}
         return weights | {"bias": np.zeros(shape)} if self.bias else weights
 
+    def expand(self, x: Array) -> Array:
+        return x if self.basis is None else self.basis(x)
+
     def __call__(self, params: PyTree, x: Array) -> Array:
-        output = _project(x, params["weights"])
+        output = _project(self.expand(x), params["weights"])
         return output + params["bias"] if self.bias else output
 
 

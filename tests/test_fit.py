@@ -237,7 +237,7 @@ def test_a_changed_outside_value_is_seen_and_a_counter_is_not():
 
 def test_a_fit_prints_and_pickles():
     result = fit(LOGISTIC, X, y)
-    assert "CONVERGED" in repr(result) and "params['weights']" in result.summary()
+    assert "CONVERGED" in repr(result) and "weights[0" in result.summary()
     assert_array_equal(pickle.loads(pickle.dumps(result)).output(X), result.output(X))
 
 

@@ -1,5 +1,6 @@
 """Factorisations and conjugate gradients that survive singular and badly scaled matrices."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -28,12 +29,23 @@ def noise(shape: tuple[int, ...], dtype: Any, salt: Any = 0) -> Array:
 
 
 def gram(rows: Array, weight: Array) -> Array:
-    """rowsᵀ · diag(weight) · rows. XLA ignores symmetry, so we mirror a quarter of a large one."""
-    weighted, half = (rows * weight[:, None]).T, rows.shape[1] // 2
-    if half < 256:
+    """rowsᵀ · diag(weight) · rows. XLA ignores symmetry, so a large one is formed by its bands."""
+    weighted, width = (rows * weight[:, None]).T, rows.shape[1]
+    if width < 256:
         return weighted @ rows
-    top, bottom = weighted[:half] @ rows[:, :half], weighted[half:] @ rows
-    return jnp.block([[top, bottom[:, :half].T], [bottom]])
+    edges = np.linspace(0, width, 4, dtype=int)
+    bands = [weighted[start:stop] @ rows[:, :stop] for start, stop in itertools.pairwise(edges)]
+    lower = jnp.vstack([jnp.pad(band, ((0, 0), (0, width - band.shape[1]))) for band in bands])
+    return jnp.where(np.arange(width)[:, None] >= jnp.arange(width), lower, lower.T)
+
+
+def secant_update(matrix: Array, move: Array, change: Array) -> Array:
+    """The update of BFGS for a move and its change of the gradient, if that pair is plausible."""
+    expected = matrix @ move
+    true, modelled = move @ change, move @ expected
+    update = jnp.outer(change, change / true) - jnp.outer(expected, expected / modelled)
+    is_plausible = (true > 0.1 * modelled) & (modelled > 0.01 * true)
+    return matrix + jnp.where(is_plausible, update, 0)
 
 
 def diagonal(matrix: Array) -> Array:

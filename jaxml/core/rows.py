@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxml.core.borrowed import Borrowed, to_device
@@ -87,6 +88,15 @@ class Rows:
         """`start` plus `function` of every block. The function must apply the weights."""
         return self.fold(lambda batch: (function(batch), None), start)[0]
 
+    def sum_by(self, function: Callable[[Batch], tuple[Array, Array]], start: Array) -> Array:
+        """`start`, with each row's value added at its index. `function` gives (index, value)."""
+
+        def visit(total: Array, batch: Batch) -> tuple[Array, None]:
+            index, value = function(batch)
+            return total.at[index].add(value), None
+
+        return self.scan(visit, start)[0]
+
     def map(self, function: Callable[[Batch], PyTree]) -> PyTree:
         """The rows that `function` gives for every block, joined."""
         return self.fold(lambda batch: (None, function(batch)), None)[1]
@@ -95,20 +105,29 @@ class Rows:
         self, function: Callable[[Batch], tuple[PyTree, PyTree]], start: PyTree
     ) -> tuple[PyTree, PyTree]:
         """`sum` and `map` in one pass."""
-        if self.block >= self.count:
-            part, per_row = function(self._batch(lambda leaf: leaf, self.count))
-            return jax.tree.map(jnp.add, start, part), per_row
 
-        def visit(carry: tuple[PyTree, PyTree], first: Array) -> tuple[PyTree, PyTree]:
+        def visit(carry: tuple[PyTree, PyTree], batch: Batch) -> tuple[PyTree, PyTree]:
             total, lost = carry
-            part, per_row = function(self._block(first))
+            part, per_row = function(batch)
+            if self.block >= self.count:
+                return (jax.tree.map(jnp.add, total, part), lost), per_row
             part = jax.tree.map(lambda a, b: a + b if a.ndim == 0 else a, part, lost)
             updated = jax.tree.map(jnp.add, total, part)
             return (updated, jax.tree.map(_lost_digits, total, part, updated)), per_row
 
-        lost = jax.tree.map(lambda leaf: jnp.zeros((), leaf.dtype), start)
-        (total, _), stacked = lax.scan(visit, (start, lost), jnp.arange(0, self.count, self.block))
-        return total, jax.tree.map(self._join, stacked)
+        lost = jax.tree.map(lambda leaf: np.zeros((), leaf.dtype), start)
+        (total, _), per_row = self.scan(visit, (start, lost))
+        return total, per_row
+
+    def scan(
+        self, visit: Callable[[PyTree, Batch], tuple[PyTree, PyTree]], start: PyTree
+    ) -> tuple[PyTree, PyTree]:
+        """`lax.scan` over the blocks, with the rows that `visit` gives joined."""
+        if self.block >= self.count:
+            return visit(start, self._batch(lambda leaf: leaf, self.count))
+        firsts = jnp.arange(0, self.count, self.block)
+        end, stacked = lax.scan(lambda at, first: visit(at, self._block(first)), start, firsts)
+        return end, jax.tree.map(self._join, stacked)
 
     def _block(self, first: Array) -> Batch:
         # The last block reaches back over rows already seen, which then count for nothing.

@@ -40,6 +40,17 @@ def ignores(function: Callable[..., PyTree], first: PyTree, *rest: PyTree) -> bo
     return True
 
 
+def reads_leaf(function: Callable[..., PyTree], tree: PyTree, place: int, *rest: PyTree) -> bool:
+    """Whether `function(tree, *rest)` depends on the leaf of `tree` at `place`."""
+    leaves, treedef = jax.tree.flatten(abstract(tree))
+
+    def with_leaf(leaf: Any, others: list[Any], *rest: PyTree) -> PyTree:
+        swapped = [*others[:place], leaf, *others[place + 1 :]]
+        return function(jax.tree.unflatten(treedef, swapped), *rest)
+
+    return not ignores(with_leaf, leaves[place], leaves, *rest)
+
+
 def bytes_per_row(function: Callable[[PyTree, PyTree], PyTree], shared: PyTree, row: PyTree) -> int:
     """The size of the largest array that `vmap(function)` holds for each row."""
     jaxpr = jax.make_jaxpr(jax.vmap(function, in_axes=(None, 0)))(shared, _batch(row))

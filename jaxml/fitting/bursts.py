@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.diagnosis import explain_bad_start
 from jaxml.solvers import driver, verdict
 from jaxml.solvers.driver import Job, Run, Stage
+from jaxml.solvers.state import Solver, takes_minibatches
 from jaxml.solvers.status import Status
 
 _BURST_SECONDS = 0.25
@@ -47,24 +48,46 @@ def _call(program: Any, *args: Any, **static: Any) -> Any:
     return program(*args, **static)
 
 
-class Bursts:
-    """One run. `call` runs a compiled program, and lets a caller time the compiler apart.
+class Outcome(NamedTuple):
+    """How a run ended."""
 
-    With `at_once`, the first call takes all the steps it can: right for a problem so small that
-    calls cost more than steps.
+    params: np.ndarray  # as one vector
+    status: Status
+    gap: float
+    history: np.ndarray
+    solver: Solver
+
+    @property
+    def has_failed(self) -> bool:
+        """Minibatches make no promise, so only NaN fails them."""
+        if takes_minibatches(self.solver):
+            return self.status == Status.NON_FINITE
+        return self.status != Status.CONVERGED
+
+
+class Bursts:
+    """One run. `call` runs a compiled program, and lets a caller time the compiler and each step.
+
+    Without it, a problem so small that calls cost more than steps takes all it can in the first.
+    With `any_start`, a start from zero gets no program of its own.
     """
 
     run: Run
     code: int
 
     def __init__(
-        self, job: Job, init: np.ndarray, at_once: bool = False, call: Callable[..., Any] = _call
+        self,
+        job: Job,
+        init: np.ndarray,
+        call: Callable[..., Any] = _call,
+        any_start: bool = False,
     ) -> None:
         self.job, self._call, self._burst = job, call, 1
         self._log: list[np.ndarray] = []
         self.steps = 0
+        at_once = call is _call and job.problem.is_small and not takes_minibatches(job.solver)
         program, steps = (_AT_ONCE, _MOST_STEPS) if at_once else (_START, None)
-        self._record(*call(program, job, init, steps, from_zero=not init.any()))
+        self._record(*call(program, job, init, steps, from_zero=not (any_start or init.any())))
         if self.code == Status.NON_FINITE and not self.steps:
             explain_bad_start(job.problem, np.asarray(self.run.state.point.params))
 
@@ -80,6 +103,15 @@ class Bursts:
     def log(self) -> np.ndarray:
         """J and the passes so far, at the start and after each step."""
         return np.concatenate(self._log)
+
+    @property
+    def outcome(self) -> Outcome:
+        """A run that was cut short counts as out of steps."""
+        history = self.log[:, 0].copy()
+        history[-1] = self.value
+        status = Status.MAX_STEPS if self.is_running else Status(self.code)
+        params, gap = np.array(self.run.state.point.params), float(np.asarray(self.run.gap))
+        return Outcome(params, status, gap, history, self.job.solver)
 
     def proceed(self, most_steps: int = _MOST_STEPS) -> None:
         """Take one burst of steps, or measure the gap. The host waits once."""
@@ -109,3 +141,11 @@ class Bursts:
         rows = np.asarray(log.block_until_ready())
         self.code, self.steps = np.asarray(run.code).item(), np.asarray(run.steps).item()
         self._log.append(rows[bool(self._log) : self.steps - before + 1].copy())
+
+
+def solve(job: Job, init: np.ndarray) -> Outcome:
+    """One of many runs, to its end."""
+    bursts = Bursts(job, init, any_start=True)
+    while bursts.is_running:
+        bursts.proceed()
+    return bursts.outcome

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxml.core.leaves import paths
 from jaxml.core.pytree import PyTree
+from jaxml.fitting.data import Data
 from jaxml.fitting.derivatives import slopes
 from jaxml.fitting.diagnosis import (
     KINKED_PENALTY,
@@ -34,7 +35,7 @@ def check(J: Objective, params: PyTree, X: Any, y: Any = None) -> None:
     Traceback (most recent call last):
     ValueError: the penalty's gradient is NaN or infinite at these parameters: ...
     """
-    task = Task.of(J, X, y, None, params, dtype=np.dtype(np.float64))
+    task = Task.of(J, Data.read(J, X, y, None, np.dtype(np.float64)), params)
     problem, params = task.problem, task.init
     with precision(params.dtype):
         require_finite(problem, params)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Bursts
+from jaxml.fitting.data import Data
 from jaxml.fitting.diagnosis import check_functions, hint
 from jaxml.fitting.early_stopping import EarlyStopping
 from jaxml.fitting.progress import progress_bar
@@ -16,7 +17,6 @@ from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
 from jaxml.solvers.choice import plan
 from jaxml.solvers.state import Solver, takes_minibatches
-from jaxml.solvers.status import Status
 
 
 class ConvergenceWarning(UserWarning):
@@ -61,7 +61,7 @@ def fit(
     >>> line.converged, line.predict([[10]]).round(9)
     (True, array([21.]))
     """
-    task = Task.of(J, X, y, sample_weight, init, fixed)
+    task = Task.of(J, Data.read(J, X, y, sample_weight), init, fixed)
     with precision(task.init.dtype):
         job = plan(task.on_device(), solver, tol, max_steps)
         has_epochs = takes_minibatches(job.solver)
@@ -71,21 +71,23 @@ def fit(
         # Minibatch fits make no promise, and often bend their gradients on purpose.
         if check and not has_epochs:
             check_functions(task.problem, task.init)
-        bursts = Bursts(job, task.init, at_once=task.problem.is_small and not has_epochs)
+        bursts = Bursts(job, task.init)
         _finish(bursts, stopping, progress)
-        result = make_fit(task, bursts)
+        outcome = bursts.outcome
+        result = Fit.of(task, outcome)
         if stopping is not None:
             result = replace(result, validation_history=np.array(stopping.history))
-        if not (result.converged or (has_epochs and result.status != Status.NON_FINITE)):
-            more = hint(task.problem, np.asarray(bursts.run.state.point.params), result.status)
+        if outcome.has_failed:
+            more = hint(task.problem, outcome.params, result.status)
             message = f"{result.status} after {result.steps} steps. {result.status.message}{more}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return result
 
 
 def _finish(bursts: Bursts, stopping: EarlyStopping | None, progress: bool | None) -> None:
-    total = bursts.job.rule.max_steps if takes_minibatches(bursts.job.solver) else None
-    bar = progress_bar(progress, total) if bursts.is_running or progress else None
+    has_epochs = takes_minibatches(bursts.job.solver)
+    total, unit = (bursts.job.rule.max_steps, "epochs") if has_epochs else (None, "steps")
+    bar = progress_bar(progress, total, unit) if bursts.is_running or progress else None
     try:
         while bursts.is_running:
             if bar is not None:
@@ -98,22 +100,3 @@ def _finish(bursts: Bursts, stopping: EarlyStopping | None, progress: bool | Non
     finally:
         if bar is not None:
             bar.close()
-
-
-def make_fit(task: Task, bursts: Bursts) -> Fit:
-    """The result of a run. One that was cut short counts as out of steps."""
-    history = bursts.log[:, 0].copy()
-    history[-1] = bursts.value
-    return Fit(
-        params=task.unpack(np.array(bursts.run.state.point.params)),
-        value=float(history[-1]),
-        status=Status.MAX_STEPS if bursts.is_running else Status(bursts.code),
-        steps=bursts.steps,
-        gap=float(np.asarray(bursts.run.gap)),
-        history=history,
-        classes=task.classes,
-        objective=task.J,
-        solver=bursts.job.solver,
-        columns=task.columns,
-        _structure=task.problem.structure,
-    )

@@ -42,6 +42,11 @@ class Held:
             raise ValueError("fixed holds every leaf, which leaves nothing to fit")
         return cls(tuple(a if b else None for a, b in zip(leaves, chosen, strict=True)), treedef)
 
+    @property
+    def marks(self) -> PyTree:
+        """The `fixed` that holds these leaves."""
+        return self.treedef.unflatten([leaf is not None for leaf in self.leaves])
+
     def free(self, params: PyTree) -> PyTree:
         pairs = zip(jax.tree.leaves(params), self.leaves, strict=True)
         return self.treedef.unflatten([leaf if held is None else None for leaf, held in pairs])
@@ -85,7 +90,11 @@ class _Penalty(Penalty):
         pairs = list(zip(nonsmooth, self.held.leaves, strict=True))
         constants = tuple(() if leaf is None else parts for parts, leaf in pairs)
         for parts, leaf in zip(constants, self.held.leaves, strict=True):
-            if broken := [part for part in parts if np.isinf(part.value(leaf))]:
+            if broken := [part for part in parts if _is_infinite(part.value(leaf))]:
                 raise ValueError(f"a fixed leaf's value, {leaf}, breaks {type(broken[0]).__name__}")
         free = tuple(parts for parts, leaf in pairs if leaf is None)
         return Split(_Penalty(smooth, self.held, constants), free)
+
+
+def _is_infinite(value: Any) -> bool:
+    return not isinstance(value, jax.core.Tracer) and bool(np.isinf(value))

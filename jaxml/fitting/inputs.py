@@ -1,5 +1,6 @@
 """Data as users hold them, made into checked NumPy arrays of one precision."""
 
+import datetime
 from collections.abc import Callable
 from typing import Any
 
@@ -92,10 +93,41 @@ def read_weights(sample_weight: Any, dtype: np.dtype) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weight = as_finite("sample_weight", as_numbers("sample_weight", sample_weight), dtype)
+    if weight.ndim != 1:
+        raise ValueError(f"sample_weight needs one number a row, not {weight.shape}")
     require("sample_weight", weight, weight >= 0, "weights cannot be negative")
     if not weight.any():
         raise ValueError("sample_weight is zero for every row")
     return weight
+
+
+def read_groups(groups: Any, count: int, weight: np.ndarray | None) -> tuple[np.ndarray, int]:
+    """The index of each row's group, and the number of groups. Rows of weight 0 make no group."""
+    labels = as_labels("groups", groups)
+    if labels.shape not in ((count,), (count, 1)):
+        raise ValueError(f"groups needs a label for each of {count} rows, not shape {labels.shape}")
+    counts = np.full(count, True) if weight is None else weight > 0
+    index = np.zeros(count, np.int32)
+    distinct, index[counts] = np.unique(labels.ravel()[counts], return_inverse=True)
+    if len(distinct) < 2:
+        raise ValueError(f"groups needs at least two groups, but has only {distinct}")
+    return index, len(distinct)
+
+
+def as_labels(name: str, value: Any) -> np.ndarray:
+    if isinstance(value, list | tuple) and any(isinstance(label, str) for label in value):
+        value = np.array(value, object)  # NumPy would turn a NaN among strings into "nan"
+    labels = as_array(name, value)
+    if labels.dtype.kind in "fmM":
+        require(name, labels, np.isfinite(labels), "labels must be finite")
+    elif labels.dtype.kind == "O":
+        is_label = np.array([_is_label(label) for label in labels.flat], bool)
+        require(name, labels, is_label.reshape(labels.shape), "labels cannot be missing")
+    return labels
+
+
+def _is_label(value: Any) -> bool:
+    return (np.isscalar(value) or isinstance(value, datetime.date)) and value == value
 
 
 def read_params(init: PyTree, dtype: np.dtype) -> PyTree:

@@ -1,20 +1,26 @@
 """A fitted model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import numpy as np
+from jax.tree_util import Partial
 
-from jaxml.core.programs import small_program
+from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
-from jaxml.core.rows import Batch, Rows, block_size
+from jaxml.fitting.bursts import Outcome
+from jaxml.fitting.freezing import Held
 from jaxml.fitting.inputs import read_like
-from jaxml.fitting.task import precision
-from jaxml.objective import Objective, count_rows
+from jaxml.fitting.prediction import map_rows
+from jaxml.fitting.table import coefficient_names, penalised_leaves, render
+from jaxml.fitting.task import Task, precision
+from jaxml.objective import Objective
 from jaxml.solvers.state import Solver
 from jaxml.solvers.status import Status
 from jaxml.solvers.structure import Structure
+
+_MOST_LINES = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,9 +42,30 @@ class Fit:
     solver: Solver
     #: The names of X's columns, if it was a data frame.
     columns: tuple[Any, ...] | None
+    #: The number of rows, or the sum of their weights.
+    total_weight: float
     _structure: Structure = field()
+    _held: Held | None = field()
     #: The mean held-out loss at the start and after each epoch, if there was a validation set.
     validation_history: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, task: Task, outcome: Outcome) -> "Fit":
+        return cls(
+            params=task.unpack(outcome.params),
+            value=float(outcome.history[-1]),
+            status=outcome.status,
+            steps=len(outcome.history) - 1,
+            gap=outcome.gap,
+            history=outcome.history,
+            classes=task.classes,
+            objective=task.J,
+            solver=outcome.solver,
+            columns=task.columns,
+            total_weight=task.total_weight,
+            _structure=task.problem.structure,
+            _held=task.held,
+        )
 
     @property
     def converged(self) -> bool:
@@ -46,58 +73,48 @@ class Fit:
 
     def output(self, X: Any) -> PyTree:
         """The model's raw output for each row."""
-        return self._apply(X, None)
+        return self._map(Partial(Objective.output, self.objective, self.params), X)
 
     def predict(self, X: Any) -> PyTree:
         """The label of each row, as the user gave the labels; or else its mean."""
-        prediction = self._apply(X, "predict")
+        prediction = self._map(Partial(_predict, self.objective, self.params), X)
         return prediction if self.classes is None else self.classes[prediction]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """The probability of each class, a column per class."""
-        return self._apply(X, "proba")
+        return self._map(Partial(_proba, self.objective, self.params), X)
 
     def summary(self) -> str:
-        """The verdict, and the parameters' shapes or values."""
+        """The verdict, the leaves that were penalised, and the coefficients."""
+        return self._table({}, {"estimate": self.params})
+
+    def __repr__(self) -> str:
+        return f"Fit(status={self.status}, value={self.value:.10g}, steps={self.steps})"
+
+    def _table(self, more: dict[str, str], columns: dict[str, PyTree]) -> str:
+        J, structure = self.objective, self._structure
+        with precision(structure.dtype):
+            names = coefficient_names(J, self.params, structure.x, self.columns, _MOST_LINES)
+            penalised = penalised_leaves(J, self.params)
         facts = {
             "status": f"{self.status}: {self.status.message}",
             "J": f"{self.value:.10g}",
             "gap": f"at most about {self.gap:.2g}" if np.isfinite(self.gap) else "unknown",
             "solver": f"{type(self.solver).__name__}, {self.steps} steps in {self.history.dtype}",
+            "penalised": ", ".join(penalised) or "nothing",
         }
-        for path, leaf in jax.tree.leaves_with_path(self.params):
-            values = np.array2string(leaf, 1000, precision=5)
-            is_short = leaf.ndim <= 1 and leaf.size <= 10
-            facts["params" + jax.tree_util.keystr(path)] = values if is_short else f"{leaf.shape}"
-        width = max(map(len, facts))
-        return "\n".join(f"{name:<{width}}  {fact}" for name, fact in facts.items())
+        return render(facts | more, names, {title: pack(tree) for title, tree in columns.items()})
 
-    def __repr__(self) -> str:
-        return f"Fit(status={self.status}, value={self.value:.10g}, steps={self.steps})"
-
-    def _apply(self, X: Any, method: str | None) -> PyTree:
+    def _map(self, function: Callable[[PyTree], PyTree], X: Any, row_bytes: int = 0) -> PyTree:
         structure = self._structure
         X = read_like(X, structure.x, structure.dtype, self.columns)
-        count = count_rows(X=X)
-        # Padding to a power of two lets batches of many sizes share a program.
-        padded = 1 << (count - 1).bit_length()
-        if count < padded and padded * structure.row_bytes <= 2**23:
-            X = jax.tree.map(lambda leaf: leaf[np.arange(padded) % count], X)
-        rows = Rows.of(X, None, None, block_size(count_rows(X=X), structure.row_bytes))
         with precision(structure.dtype):
-            rows = rows if rows.block == rows.count else rows.on_device()
-            result = _map_rows(self.objective, self.params, rows, method, structure)
-            return jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[:count]), result)
+            return map_rows(function, X, max(row_bytes, structure.row_bytes), structure)
 
 
-@small_program(static_argnums=(3, 4))
-def _map_rows(J: Objective, params: PyTree, rows: Rows, method: str | None, _: Structure) -> PyTree:
-    def one(x: PyTree) -> PyTree:
-        output = J.output(params, x)
-        return output if method is None else getattr(J.loss, method)(output)
+def _predict(J: Objective, params: PyTree, x: PyTree) -> PyTree:
+    return J.loss.predict(J.output(params, x))
 
-    def block(batch: Batch) -> PyTree:
-        return jax.vmap(one)(batch.x)
 
-    with jax.default_matmul_precision("highest"):
-        return rows.map(block)
+def _proba(J: Objective, params: PyTree, x: PyTree) -> PyTree:
+    return J.loss.proba(J.output(params, x))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.core.pytree import PyTree
-from jaxml.fitting.inputs import as_array, as_finite, as_numbers, read_tree, require
+from jaxml.fitting.inputs import as_finite, as_labels, as_numbers, read_tree, require
 from jaxml.losses import Loss
 
 
@@ -35,9 +35,7 @@ def read_targets(
         if loss.target == "count":
             require("y", y, y >= 0, "counts cannot be negative")
         return Targets(y, None, (y[0].size,) if y.ndim > 1 and len(y) else ())
-    if isinstance(y, list | tuple) and any(isinstance(label, str) for label in y):
-        y = np.array(y, object)  # NumPy would turn a NaN among strings into "nan"
-    labels = as_array("y", y)
+    labels = as_labels("y", y)
     if labels.ndim == 2 and labels.shape[1] > 1 and loss.target == "class":
         shares = as_finite("y", as_numbers("y", labels), dtype)
         require("y", shares, shares >= 0, "the weights of classes cannot be negative")
@@ -53,11 +51,6 @@ def read_targets(
 
 def _encode(loss: Loss, labels: np.ndarray, weight: np.ndarray | None) -> Targets:
     name = type(loss).__name__
-    if labels.dtype.kind == "f":
-        require("y", labels, np.isfinite(labels), "labels must be finite")
-    elif labels.dtype.kind == "O":
-        is_label = [isinstance(v, str) or (np.isscalar(v) and v == v) for v in labels]
-        require("y", labels, np.array(is_label), "labels cannot be missing")
     # A class that only rows of weight 0 have is no class, as it would not be without those rows.
     has_weights = weight is not None and weight.shape == labels.shape
     try:

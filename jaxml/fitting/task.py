@@ -12,16 +12,11 @@ from jaxml.adapters import Adapter
 from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Rows, block_size
+from jaxml.core.tracing import abstract
+from jaxml.fitting.data import Data
 from jaxml.fitting.diagnosis import check_indexing
 from jaxml.fitting.freezing import Held
-from jaxml.fitting.inputs import (
-    column_names,
-    read_inputs,
-    read_like,
-    read_params,
-    read_tree,
-    read_weights,
-)
+from jaxml.fitting.inputs import read_like, read_params, read_tree, read_weights
 from jaxml.fitting.targets import Targets, read_targets
 from jaxml.objective import Objective
 from jaxml.solvers.problem import Problem
@@ -36,23 +31,8 @@ class Task(NamedTuple):
     columns: tuple[Any, ...] | None
 
     @classmethod
-    def of(
-        cls,
-        J: Objective,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        init: PyTree,
-        fixed: Any = None,
-        dtype: np.dtype | None = None,
-    ) -> "Task":
-        if not isinstance(J, Objective):
-            raise TypeError("J must be a jaxml.Objective: for a plain function, use jaxml.argmin")
-        columns = column_names(X)
-        given, (X, dtype) = X, read_inputs(X, dtype)
-        weight = read_weights(sample_weight, dtype)
-        targets = read_targets(J.loss, y, weight, dtype)
-        J.count_rows(X, targets.y, weight)
+    def of(cls, J: Objective, data: Data, init: PyTree, fixed: Any = None) -> "Task":
+        X, targets, weight, dtype, columns, given = data
         with precision(dtype):
             init = _own_init(J, X, targets, dtype) if init is None else read_params(init, dtype)
             held = None if fixed is None else Held.of(init, fixed)
@@ -69,8 +49,24 @@ class Task(NamedTuple):
                 check_indexing(problem)
         return cls(J, problem, pack(init), held, targets.classes, columns)
 
+    @property
+    def weight(self) -> np.ndarray:
+        rows = self.problem.rows
+        return np.ones(rows.count, self.init.dtype) if rows.weight is None else rows.weight
+
+    @property
+    def total_weight(self) -> float:
+        rows = self.problem.rows
+        return float(rows.count if rows.weight is None else rows.weight.sum(dtype=float))
+
     def on_device(self) -> Problem:
         return replace(self.problem, rows=_on_device(self.problem.rows))
+
+    def reweighted(self, moved: Rows, weight: np.ndarray) -> Rows:
+        """The rows that `on_device` moved, with other weights."""
+        rows = self.problem.rows
+        fresh = Rows.of(rows.x, rows.y, weight.astype(self.init.dtype), rows.block)
+        return replace(fresh, x=moved.x, y=moved.y)
 
     def unpack(self, params: np.ndarray) -> PyTree:
         free = self.problem.unpack(params)
@@ -112,7 +108,10 @@ def _own_init(J: Objective, X: PyTree, targets: Targets, dtype: np.dtype) -> PyT
     inputs = math.prod(X.shape[1:])
     if not inputs:
         raise ValueError(f"X has no columns: its shape is {X.shape}")
-    init = J.model.init(inputs, (inputs,) if targets.outputs is None else targets.outputs)
+    outputs = (inputs,) if targets.outputs is None else targets.outputs
+    if getattr(J.model, "basis", None) is not None:
+        inputs = jax.eval_shape(models.Linear.expand, J.model, abstract(X, rows=True)).size
+    init = J.model.init(inputs, outputs)
     return jax.tree.map(lambda leaf: leaf.astype(dtype), init)
 
 

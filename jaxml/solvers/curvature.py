@@ -16,8 +16,13 @@ _TANGENT_BYTES = 2**25
 _MOST_PROBES = 10
 
 
-def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Array:
-    """The Hessian of J, or basisᵀ·H·basis with the basis applied before anything is squared."""
+def hessian(
+    problem: Problem, params: Array, basis: Array | None = None, exact: bool = False
+) -> Array:
+    """The Hessian of J, or basisᵀ·H·basis with the basis applied before anything is squared.
+
+    `exact` is as in `loss_curvature`.
+    """
     tangents = jnp.eye(len(params), dtype=params.dtype) if basis is None else basis.T
 
     def by_autodiff(term: Scalar, at_once: int) -> Array:
@@ -29,7 +34,7 @@ def hessian(problem: Problem, params: Array, basis: Array | None = None) -> Arra
 
     def by_reweighting(batch: Batch) -> Array:
         rows = features(problem, batch.x)
-        weight = row_curvature(problem, params, batch)[0][:, 0]
+        weight = row_curvature(problem, params, batch, exact)[0][:, 0]
         return gram(rows if basis is None else rows @ basis, weight)
 
     structure = problem.structure
@@ -73,32 +78,38 @@ def features(problem: Problem, X: PyTree) -> Array:
     return jax.vmap(lambda row: problem.along(problem.layout.features_in(row)))(gradients)
 
 
-def row_curvature(problem: Problem, params: Array, batch: Batch) -> tuple[Array, Array]:
-    """For each row, the loss's second derivative in each output, and along a shift of them all.
-
-    Past `_MOST_PROBES` outputs, those that share a probe blur each other a little.
-    """
-    outputs = problem.structure.outputs
-    groups = min(outputs, _MOST_PROBES)
-    probes = (np.arange(outputs) % groups == np.arange(groups)[:, None]).astype(params.dtype)
-
-    def of_row(x: PyTree, y: PyTree) -> tuple[Array, Array]:
-        output = problem.output(params, x)
-        loss = functools.partial(problem.output_loss, y=y)
-        products = jax.vmap(lambda probe: curve(loss, output, probe))(probes)
-        exact = jnp.sum(products * probes, axis=0)
-        if problem.objective.loss.curved:
-            return exact, products.sum()
-        # The curvature of |r|^1.5 at 0 is infinite. Too little only lengthens a step.
-        exact, products = (jnp.where(jnp.isfinite(part), part, 0) for part in (exact, products))
-        # On a straight piece, such as Huber's tails, a trace of the curvature that classical IRLS
-        # uses keeps the matrix definite, and its steps pointed the right way.
-        value, slope = jax.value_and_grad(loss)(output)
-        trace = jnp.where((exact == 0) & (value > 0), 1e-3 * slope**2 / value, 0)
-        return exact + trace, products.sum() + trace.sum()
-
-    own, along_shift = jax.vmap(of_row)(batch.x, batch.y)
+def row_curvature(
+    problem: Problem, params: Array, batch: Batch, exact: bool = False
+) -> tuple[Array, Array]:
+    """`loss_curvature` for each row, times its weight."""
+    outputs = jax.vmap(problem.output, (None, 0))(params, batch.x).astype(params.dtype)
+    of_row = functools.partial(loss_curvature, problem, exact=exact)
+    own, along_shift = jax.vmap(of_row)(outputs, batch.y)
     return batch.weight[:, None] * own, batch.weight * along_shift
+
+
+def loss_curvature(
+    problem: Problem, output: Array, y: PyTree, exact: bool = False
+) -> tuple[Array, Array]:
+    """The loss's second derivative in each output, and along a shift of them all.
+
+    Past `_MOST_PROBES` outputs, those that share a probe blur each other a little. Unless it must
+    be `exact`, a loss's straight pieces get a little curvature.
+    """
+    groups = min(len(output), _MOST_PROBES)
+    probes = (np.arange(len(output)) % groups == np.arange(groups)[:, None]).astype(output.dtype)
+    loss = functools.partial(problem.output_loss, y=y)
+    products = jax.vmap(lambda probe: curve(loss, output, probe))(probes)
+    own = jnp.sum(products * probes, axis=0)
+    if exact or problem.objective.loss.curved:
+        return own, products.sum()
+    # The curvature of |r|^1.5 at 0 is infinite. Too little only lengthens a step.
+    own, products = (jnp.where(jnp.isfinite(part), part, 0) for part in (own, products))
+    # On a straight piece, such as Huber's tails, a trace of the curvature that classical IRLS
+    # uses keeps the matrix definite, and its steps pointed the right way.
+    value, slope = jax.value_and_grad(loss)(output)
+    trace = jnp.where((own == 0) & (value > 0), 1e-3 * slope**2 / value, 0)
+    return own + trace, products.sum() + trace.sum()
 
 
 def penalty_diagonal(problem: Problem, params: Array) -> tuple[Array, Array]:

@@ -78,8 +78,11 @@ def begin(job: Job, state: State, reference: Array, certify: bool = True) -> Run
     point = state.point
     unknown = jnp.full_like(point.value, jnp.inf)
     has_bound: Any = False
+    is_bound_near: Any = False
     if certify and not takes_minibatches(job.solver) and duality.may_certify(job.problem):
-        has_bound = duality.ridge(job.problem, point.params)[1]
+        lam, has_bound = duality.ridge(job.problem, point.params)
+        goal = job.rule.aim * job.rule.scale(replace(job.problem, reference=reference), point.value)
+        is_bound_near = has_bound & (duality.bound(point.grad, lam) < goal)
     watch = Watch(
         progress=unknown,
         least_progress=unknown,
@@ -92,6 +95,7 @@ def begin(job: Job, state: State, reference: Array, certify: bool = True) -> Run
     is_finite = jnp.isfinite(point.value) & jnp.isfinite(point.grad).all()
     code = first_that_holds(
         (~is_finite, Status.NON_FINITE),
+        (is_bound_near, Stage.CERTIFY),
         (job.rule.max_steps == 0, Stage.ESTIMATE),
         otherwise=Stage.ADVANCE,
     )

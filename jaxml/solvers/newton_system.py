@@ -49,7 +49,7 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
     structure, matrix = problem.structure, hessian(problem, point.params)
     is_finite, matrix = jnp.isfinite(matrix).all(), finite_or_zero(matrix)
     rounding = rounding_level(point, jnp.abs(diagonal(matrix)) @ point.params**2)
-    pins = _pin_shifts(problem, point.params, matrix)
+    pins = pin_shifts(problem, point.params, matrix)
     # Where there is no curvature, the slope is all that tells of a parameter's units.
     reach = jnp.sqrt(problem.size(point.value)) / jnp.abs(point.grad)
     scaled, scale = equilibrate(matrix + pins.T @ pins, jnp.where(jnp.isfinite(reach), reach, 1))
@@ -119,7 +119,7 @@ def rounding_level(point: Point, energy: Array) -> Array:
     return 16 * unit**2 * (jnp.abs(point.value) + energy) + jnp.finfo(energy.dtype).tiny / unit
 
 
-def _pin_shifts(problem: Problem, params: Array, matrix: Array) -> Array:
+def pin_shifts(problem: Problem, params: Array, matrix: Array) -> Array:
     """Rows whose Gram matrix curves the shifts of all outputs alike, where J ignores them.
 
     Softmax with free biases has such a direction. Left singular, rounding would drift along it.

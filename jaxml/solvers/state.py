@@ -44,6 +44,6 @@ class Solver(Protocol):
     def step(self, problem: Problem, state: State) -> State: ...
 
 
-def takes_minibatches(solver: Solver) -> bool:
+def takes_minibatches(solver: Solver | None) -> bool:
     """Such a solver's step is an epoch, its J is an estimate, and it gets no verdict."""
     return getattr(solver, "batch_size", None) is not None

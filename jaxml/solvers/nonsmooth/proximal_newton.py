@@ -88,7 +88,7 @@ class ProximalNewton:
         return state._replace(gap=state.gap + excess * doubt, progress=progress)
 
 
-class _Target(NamedTuple):
+class Target(NamedTuple):
     params: Array
     #: How much more the subproblem might have gained.
     doubt: Any
@@ -96,9 +96,10 @@ class _Target(NamedTuple):
     energy: Array
 
 
-def _descend(
+def minimise_model(
     problem: Problem, point: Point, matrix: Array, terms: Terms, enough: float = 0
-) -> _Target:
+) -> Target:
+    """The minimum of J, with its smooth part taken as the quadratic that has this matrix."""
     params, is_reached, is_safe = minimise_quadratic(
         matrix, point.grad, point.params, terms, enough
     )
@@ -106,21 +107,19 @@ def _descend(
     reach = problem.size(point.value) * jnp.sqrt(diagonal(matrix)) / terms.l1
     reach = jnp.where(terms.l1 > 0, reach, jnp.where(jnp.sum(terms.l1 == 0) > 1, jnp.inf, 0))
     doubt = jnp.where(is_safe, 0, 100 * eps(matrix) * reach.max() ** 2)
-    return _Target(
-        params, jnp.where(is_reached, doubt, jnp.inf), diagonal(matrix) @ point.params**2
-    )
+    return Target(params, jnp.where(is_reached, doubt, jnp.inf), diagonal(matrix) @ point.params**2)
 
 
-def _within(working_set: WorkingSet, problem: Problem, point: Point) -> _Target:
+def _within(working_set: WorkingSet, problem: Problem, point: Point) -> Target:
     members, terms = working_set.members, problem.kinks.terms(point.params)
     part = point._replace(params=point.params[members], grad=point.grad[members])
     # The matrix is only near the Hessian, so the last of its gain is not worth chasing.
     terms = Terms._make(vector[members] for vector in terms)
-    target = _descend(problem, part, working_set.matrix, terms, enough=3e-3)
+    target = minimise_model(problem, part, working_set.matrix, terms, enough=3e-3)
     return target._replace(params=point.params.at[members].set(target.params))
 
 
-def _densely(problem: Problem, point: Point) -> _Target:
+def _densely(problem: Problem, point: Point) -> Target:
     (params, _, grad), kinks = point, problem.kinks
     matrix, terms = hessian(problem, params), kinks.terms(params)
     if not problem.structure.convex:
@@ -132,11 +131,11 @@ def _densely(problem: Problem, point: Point) -> _Target:
         scaled, scale = equilibrate(matrix)
         matrix += jnp.diag(2 * damped_cholesky(scaled)[1] / scale**2)
     if kinks.are_entrywise:
-        target = _descend(problem, point, matrix, terms)
+        target = minimise_model(problem, point, matrix, terms)
         return target if problem.structure.convex else target._replace(doubt=jnp.inf)
     units = kinks.pool(equilibrate(matrix)[1] ** 2)
     moved = _accelerate(problem, point, matrix.dot, units, 300)
-    return _Target(moved, jnp.inf, diagonal(matrix) @ params**2)
+    return Target(moved, jnp.inf, diagonal(matrix) @ params**2)
 
 
 def _accelerate(

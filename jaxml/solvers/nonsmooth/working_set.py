@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxml.core.linalg import gram
+from jaxml.core.linalg import gram, secant_update
 from jaxml.core.rows import Batch
 from jaxml.solvers.curvature import features, penalty_diagonal, row_curvature
 from jaxml.solvers.preconditioning.survey import column_squares, draw, pass_cost
@@ -70,11 +70,8 @@ class WorkingSet(NamedTuple):
         if not _samples(problem):
             return self
         move = (after.params - before.params)[self.members]
-        change, expected = (after.grad - before.grad)[self.members], self.matrix @ move
-        true, modelled = move @ change, move @ expected
-        update = jnp.outer(change, change / true) - jnp.outer(expected, expected / modelled)
-        is_plausible = (true > 0.1 * modelled) & (modelled > 0.01 * true)
-        return self._replace(matrix=self.matrix + jnp.where(is_plausible, update, 0))
+        change = (after.grad - before.grad)[self.members]
+        return self._replace(matrix=secant_update(self.matrix, move, change))
 
     def _build(self, problem: Problem, point: Point) -> "WorkingSet":
         layout, index = problem.layout, self._choose(problem, point)
