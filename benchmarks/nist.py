@@ -74,6 +74,7 @@ class Certified(NamedTuple):
     y: np.ndarray
     params: np.ndarray
     starts: np.ndarray
+    stderr: np.ndarray
 
     def digits(self, params: Any) -> float:
         """The fewest correct digits of any parameter."""
@@ -86,14 +87,15 @@ def linear(folder: Path, name: str) -> Certified:
     path = folder / "nist-linear" / f"{name}.dat"
     table = np.loadtxt(path, skiprows=60)
     X = np.hstack([table[:, 1:] ** power for power in range(1, LINEAR[name] + 1)])
-    params = np.array(re.findall(r"^ +B\d+ +(\S+)", path.read_text(), re.MULTILINE), float)
-    return Certified(X, table[:, 0], params, np.zeros((1, len(params))))
+    rows = re.findall(r"^ +B\d+ +(\S+) +(\S+)", path.read_text(), re.MULTILINE)
+    params, stderr = np.array(rows, float).T
+    return Certified(X, table[:, 0], params, np.zeros((1, len(params))), stderr)
 
 
 def nonlinear(folder: Path, name: str) -> Certified:
     path = folder / "nist-nonlinear" / f"{name}.dat"
     table = np.loadtxt(path, skiprows=60)
-    rows = re.findall(r"^ +b\d+ = +(\S+) +(\S+) +(\S+) +\S+\s*$", path.read_text(), re.MULTILINE)
+    rows = re.findall(r"^ +b\d+ = +(\S+) +(\S+) +(\S+) +(\S+)\s*$", path.read_text(), re.MULTILINE)
     values = np.array(rows, float).T
     y = np.log(table[:, 0]) if name == "Nelson" else table[:, 0]
-    return Certified(table[:, 1:].squeeze(), y, values[2], values[:2])
+    return Certified(table[:, 1:].squeeze(), y, values[2], values[:2], values[3])

@@ -1,28 +1,68 @@
 """Fit any model, loss and penalty with compiled solvers, and a verdict that is true."""
 
-from jaxml import datasets, losses, models, penalties, solvers
+import importlib
+from types import ModuleType
+
+from jaxml import datasets, features, losses, models, penalties, solvers
 from jaxml.comparison import Comparison, compare
 from jaxml.fitting.check import check
 from jaxml.fitting.fit import ConvergenceWarning, fit
 from jaxml.fitting.result import Fit
+from jaxml.inference.bootstrap import Bootstrap, bootstrap
+from jaxml.inference.bounds import error_interval, finite_class_bound, vc_bound
+from jaxml.inference.conjugate import BayesianRegression
+from jaxml.inference.intervals import Interval, Prediction
+from jaxml.inference.laplace import posterior
+from jaxml.inference.posterior import Posterior
 from jaxml.objective import Objective
+from jaxml.selection.cross_validation import cross_validate
+from jaxml.selection.learning_curve import LearningCurve, learning_curve
+from jaxml.selection.path import Path, path
+from jaxml.selection.search import Search
+from jaxml.selection.tuning import Tuning, tune
 from jaxml.solvers.argmin import Solution, argmin
 from jaxml.solvers.status import Status
 
 __all__ = [
+    "BayesianRegression",
+    "Bootstrap",
     "Comparison",
     "ConvergenceWarning",
     "Fit",
+    "Interval",
+    "LearningCurve",
     "Objective",
+    "Path",
+    "Posterior",
+    "Prediction",
+    "Search",
     "Solution",
     "Status",
+    "Tuning",
     "argmin",
+    "bootstrap",
     "check",
     "compare",
+    "cross_validate",
     "datasets",
+    "error_interval",
+    "features",
+    "finite_class_bound",
     "fit",
+    "learning_curve",
     "losses",
     "models",
+    "path",
     "penalties",
+    "posterior",
     "solvers",
+    "tune",
+    "vc_bound",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """`jaxml.estimators` loads on first use, since scikit-learn is slow to import."""
+    if name != "estimators":
+        raise AttributeError(f"module 'jaxml' has no attribute {name!r}")
+    return importlib.import_module("jaxml.estimators")

@@ -5,6 +5,7 @@ import warnings
 
 import jax
 import numpy as np
+import pandas as pd
 from scipy.optimize import Bounds, linprog, minimize
 from scipy.special import expit, logsumexp, softmax
 
@@ -141,3 +142,25 @@ def quantile_program(X, y, quantile, lam=0.0):
     costs = np.concatenate([strength, strength, [quantile] * rows, [1 - quantile] * rows])
     found = linprog(costs, A_eq=np.hstack([design, -design, np.eye(rows), -np.eye(rows)]), b_eq=y)
     return found.fun, found.x[1 : columns + 1] - found.x[columns + 2 : 2 * columns + 2]
+
+
+def prostate(folder):
+    """ESL's table: the columns standardised on all 97 rows, lpsa, and the training flag."""
+    table = pd.read_csv(folder / "esl/prostate.data", sep=r"\s+", index_col=0)
+    X = table.iloc[:, :8]
+    return (X - X.mean()) / X.std(), table["lpsa"], table["train"] == "T"
+
+
+def heart(folder):
+    table = pd.read_csv(folder / "esl/SAheart.data")
+    table["famhist"] = (table["famhist"] == "Present").astype(float)
+    return table[["sbp", "tobacco", "ldl", "famhist", "obesity", "alcohol", "age"]], table["chd"]
+
+
+def with_ones(X):
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def flat(params):
+    """A linear model's parameters, in the order of `with_ones`."""
+    return np.concatenate([params["bias"][None], params["weights"]])

@@ -1,0 +1,1 @@
+"""How sure a fit is: posteriors, the bootstrap, Bayesian regression, and bounds on the error."""

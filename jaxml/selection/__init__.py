@@ -1,0 +1,1 @@
+"""Which hyperparameters: cross-validation, paths, tuning by gradient, and learning curves."""
