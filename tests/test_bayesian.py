@@ -111,6 +111,15 @@ def test_bayesian_ridge_matches_scikit_learn(rows, dtype):
     np.testing.assert_allclose(ours.sigma_.diagonal(), theirs.sigma_.diagonal(), rtol=1e-3)
 
 
+@pytest.mark.parametrize("rows", [200, 30_000])
+def test_redundant_columns_cannot_explain_the_noise(rows):
+    X, y = sample(losses.Squared(), rows, columns=20)
+    X[:, :4], X[:, 4:8] = 0, (X[:, 8:12] + X[:, 12:16]).round()
+    X[:, 16:] = X[:, 4:8] * 3
+    ours = BayesianRidge().fit(X.astype(np.float32), y)
+    assert ours.alpha_ == pytest.approx(linear_model.BayesianRidge().fit(X, y).alpha_, rel=1e-3)
+
+
 def test_bayesian_ridge_passes_the_estimator_checks():
     check_estimator(BayesianRidge(), on_skip=None)
 

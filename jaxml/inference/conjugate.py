@@ -20,7 +20,7 @@ from jaxml.core.tracing import abstract, bytes_per_row
 from jaxml.fitting.inputs import as_finite, as_numbers, column_names, read_inputs, read_weights
 from jaxml.fitting.prediction import map_rows
 from jaxml.fitting.task import precision
-from jaxml.inference.gram_root import MOST_COLUMNS, gram_root
+from jaxml.inference.gram_root import MOST_COLUMNS, gram_root, shortened
 from jaxml.inference.intervals import Prediction, standard_normal
 from jaxml.inference.shrinkage import Gamma, Shrinkage
 from jaxml.objective import count_rows
@@ -50,7 +50,7 @@ class BayesianRegression:
     bias: bool = False
     #: The rows seen, or the sum of their weights.
     count: float = field(default=0.0, init=False)
-    #: Triangular rows with the Gram matrix of all those seen, as (1, φ, y) or (φ, y).
+    #: A few rows with the Gram matrix of all those seen, as (1, φ, y) or (φ, y).
     _root: Any = field(default=None, init=False)
     _columns: tuple[Any, ...] | None = field(default=None, init=False)
 
@@ -93,7 +93,7 @@ class BayesianRegression:
                 )
         if not np.isfinite(rows).all():
             raise ValueError("the basis gives NaN or infinity on these rows")
-        root = np.linalg.qr(rows if self._root is None else np.vstack([self._root, rows]), mode="r")
+        root = rows if self._root is None else shortened(np.vstack([self._root, rows]))
         count = self.count + (len(y) if weight is None else weight.sum(dtype=float))
         return self._with(_root=root, count=float(count), _columns=columns)
 

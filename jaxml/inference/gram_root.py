@@ -37,11 +37,16 @@ def gram_root(
         rows = map_rows(design, X, row_bytes, version).astype(float)
         if weight is not None:
             rows = rows[weight > 0] * np.sqrt(weight[weight > 0, None], dtype=float)
-        return np.asarray(np.linalg.qr(rows, mode="r"))
+        return shortened(rows)
     if weight is not None and (weight == 1).all():
         weight = None
     blocks = Rows.of(X, None, weight, block_size(count, row_bytes, width * width)).on_device()
     return _by_products(design, blocks, width, version)
+
+
+def shortened(rows: np.ndarray) -> np.ndarray:
+    """No more rows than columns, with the same Gram matrix."""
+    return rows if len(rows) <= rows.shape[1] else np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _by_products(design: Design, rows: Rows, width: int, version: Hashable) -> np.ndarray:
@@ -68,9 +73,11 @@ def _by_products(design: Design, rows: Rows, width: int, version: Hashable) -> n
     across, within = across[: len(weak), strong], within[: len(weak), : len(weak)]
     overlap = scipy.linalg.solve_triangular(triangle, across.T, trans="T")
     root[:rank, weak] = overlap - triangle @ mixes[strong, : len(weak)]
-    scale = 1 / np.sqrt(within.diagonal().clip(np.finfo(float).tiny))
+    scale = 1 / lengths[weak]
     sizes, turn = np.linalg.eigh((within - overlap.T @ overlap) * scale * scale[:, None])
-    root[rank : rank + len(weak), weak] = np.sqrt(sizes.clip(0))[:, None] * turn.T / scale
+    # Without this floor, rounding in `overlap` could seem to explain another column exactly.
+    sizes = np.sqrt(np.abs(sizes) + eps(matrix) ** 2)
+    root[rank : rank + len(weak), weak] = sizes[:, None] * turn.T / scale
     return root[: rank + len(weak)]
 
 

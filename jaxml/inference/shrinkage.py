@@ -29,11 +29,12 @@ class Shrinkage(NamedTuple):
     def of(
         cls, root: np.ndarray, count: float, bias: bool, mean: Any, covariance: Any
     ) -> "Shrinkage":
-        """`root` is triangular, so its first row holds the means, and the rest are centred."""
+        """`root` has the Gram matrix of the rows (φ, y), or with `bias`, of (1, φ, y)."""
         centre = None
         if bias:
-            centre = root[0, 1:] / root[0, 0] if count else np.zeros(root.shape[1] - 1)
-            root = root[1:, 1:]
+            ones, root = root[:, 0], root[:, 1:]
+            centre = ones @ root / (ones @ ones or 1)
+            root = root - np.outer(ones, centre)
         design, width = root[:, :-1], root.shape[1] - 1
         mean = np.zeros(width) if mean is None else np.atleast_1d(mean)
         if mean.shape != (width,):
@@ -41,7 +42,7 @@ class Shrinkage(NamedTuple):
         prior_root = None if covariance is None else _root_of(covariance, width)
         residual = root[:, -1] - design @ mean
         whitened = design if prior_root is None else design @ prior_root
-        span, sizes, axes = np.linalg.svd(whitened, full_matrices=False)
+        span, sizes, axes = _decomposed(whitened, most=len(root) - bias)
         targets = residual @ span
         rest = float(np.sum((residual - span @ targets) ** 2))
         return cls(mean, prior_root, axes, sizes, targets, rest, count, centre)
@@ -99,7 +100,7 @@ class Shrinkage(NamedTuple):
             raise ValueError(
                 "the evidence has no maximum: there are too few rows, or y does not vary"
             )
-        squares = self.sizes[self.sizes > 1e-15 * self.sizes.max(initial=0)] ** 2
+        squares = self.sizes**2
         low, high = (squares.min(), squares.max()) if len(squares) else (1, 1)
         ratios = np.geomspace(low * 1e-16, high * 1e10, 400)
         for _ in range(9):
@@ -120,6 +121,16 @@ class Shrinkage(NamedTuple):
     def _energy(self, ratio: np.ndarray) -> np.ndarray:
         """The least of ‖y − Φw‖² + ratio·‖u‖²."""
         return self.rest + ratio * (self.targets**2 / (self.sizes**2 + ratio[..., None])).sum(-1)
+
+
+def _decomposed(matrix: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The SVD, without the singular values that are only rounding, and with at most `most`."""
+    is_used = matrix.any(0)
+    span, sizes, turn = np.linalg.svd(matrix[:, is_used], full_matrices=False)
+    rank = min(np.sum(sizes > 1e-14 * sizes.max(initial=0)), max(most, 0))
+    axes = np.zeros((rank, len(is_used)))
+    axes[:, is_used] = turn[:rank]
+    return span[:, :rank], sizes[:rank], axes
 
 
 def _root_of(covariance: np.ndarray, width: int) -> np.ndarray:

@@ -94,11 +94,12 @@ class _Window:
     def __init__(self, problem: Problem, start: np.ndarray) -> None:
         self._problem, structure = problem, problem.structure
         # A quadratic loss needs one pass a member, and only to confirm what the matrix predicts.
-        self._width = 24 if structure.quadratic_loss else 8
+        self._width = 32 if structure.quadratic_loss else 8
         self._passes_a_build = 2 + structure.size // 100
-        self._build(start)
-        (zero, _), (self._last, _) = self._look([np.zeros_like(start), start])
-        self._loss_at_zero = zero.value
+        self._last = self._build(start)
+        self._loss_at_zero = self._last.value
+        if start.any():
+            self._loss_at_zero = self._look([np.zeros_like(start)])[0][0].value
 
     def solve(self, jobs: Sequence[Job]) -> list[_Member]:
         members = [_Member(replace(job, problem=replace(job.problem, rows=None))) for job in jobs]
@@ -128,8 +129,8 @@ class _Window:
         if member.builds > _MOST_BUILDS or self._problem.structure.quadratic_loss:
             self._age = 0
             return False
-        self._build(member.point.params)
-        self._propose(member, member.point, member.point)
+        point = self._build(member.point.params)
+        self._propose(member, point, point)
         return True
 
     def _advance(self, member: _Member, point: Point, excess: float) -> None:
@@ -145,9 +146,10 @@ class _Window:
         step = _propose(member.job, self._loss_at_zero, self._matrix, point, other, excess)
         member.point, member.step = point, jax.tree.map(np.asarray, step)
 
-    def _build(self, params: np.ndarray) -> None:
-        self._matrix, self._weight = _curvature(self._problem, params)
+    def _build(self, params: np.ndarray) -> Point:
+        (loss, grad, self._matrix), self._weight = _curvature(self._problem, params)
         self._is_convex, self._age = np.asarray(self._weight).min() >= 0, 0
+        return Point._make(map(np.asarray, (params, loss, grad)))
 
     def _look(self, params: list[np.ndarray]) -> list[tuple[Point, float]]:
         padded = np.stack(params + params[-1:] * (self._width - len(params)))
@@ -160,14 +162,16 @@ class _Window:
 
 @small_program()
 @full_precision
-def _curvature(problem: Problem, params: Array) -> tuple[Array, Array]:
-    """The loss's Hessian, and each row's share in it."""
+def _curvature(problem: Problem, params: Array) -> tuple[PyTree, Array]:
+    """The loss with its gradient and its Hessian, and each row's share in that."""
 
-    def of_batch(batch: Batch) -> tuple[Array, Array]:
+    def of_batch(batch: Batch) -> tuple[PyTree, Array]:
         weight = row_curvature(problem, params, batch)[0][:, 0]
-        return gram(features(problem, batch.x), weight), weight
+        loss, grad = jax.value_and_grad(problem.loss)(params, batch)
+        return (loss, grad, gram(features(problem, batch.x), weight)), weight
 
-    return problem.rows.fold(of_batch, jnp.zeros(2 * params.shape, params.dtype))
+    zeros = tuple(jnp.zeros(rank * params.shape, params.dtype) for rank in range(3))
+    return problem.rows.fold(of_batch, zeros)
 
 
 @small_program()
