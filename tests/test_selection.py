@@ -318,3 +318,40 @@ def test_tune_finds_a_kernel_width_by_the_evidence():
     assert tuned.best["lam"] == pytest.approx(best.alpha / best.beta, rel=1e-2)
     assert -tuned.score == pytest.approx(best.log_evidence, abs=1e-4)
     assert best.log_evidence > max(lower.log_evidence, upper.log_evidence)
+
+
+def test_leave_one_out_refits_the_rows_of_high_leverage():
+    X, y = sample(SQUARED, rows=30, columns=40)
+    quick, real = (
+        cross_validate(with_l1(SQUARED)(0.1), X, y, cv=cv) for cv in ("loo", sk.LeaveOneOut())
+    )
+    assert quick.scores == pytest.approx(real.scores, rel=0.02)
+
+
+def test_a_float32_path_with_shifted_columns_is_not_falsely_converged():
+    X, y = sample(LOGISTIC, 25_000, 36)
+    X = (X * np.logspace(-2, 2, 36) + 30 * X[0]).astype(np.float32)
+    fits = jaxml.path(logistic, X, y, [1000.0, 10.0, 0.1])
+    assert Reference(LOGISTIC, X, y, 0.1).gap(fits[2]) < 1e-6
+
+
+def test_a_kink_in_a_users_penalty_is_not_taken_for_ridge():
+    X, y = sample(SQUARED)
+    y = y + X.sum(1) * 3  # so that no weight is at the kink
+    own = Objective(models.Linear(), SQUARED, lambda p: 90 * jnp.abs(p["weights"]).sum())
+    quick, real = (cross_validate(J, X, y, cv="loo") for J in (own, with_l1(SQUARED)(90.0)))
+    assert quick.scores == pytest.approx(real.scores)
+    with pytest.raises(ValueError, match="not quadratic"):
+        _ = jaxml.posterior(quick.fit, X, y).log_evidence
+
+
+def test_refusals():
+    X, y = sample(SQUARED)
+    with pytest.raises(ValueError, match="divides a group"):
+        cross_validate(ridge(1.0), X, y, cv=list(sk.KFold().split(X)), groups=np.arange(200) % 7)
+    with pytest.raises(ValueError, match="needs a loss that curves"):
+        cross_validate(linear(lambda f, y: jnp.abs(f - y)), X, y, cv="loo")
+    with pytest.raises(ValueError, match="does not change with the hyperparameters"):
+        jaxml.tune(lambda lam: ridge(0 * lam), X, y, {"lam": 1.0})
+    with pytest.raises(TypeError, match="no option weights"):
+        cross_validate(ridge(1.0), X, y, weights=y)

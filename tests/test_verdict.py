@@ -232,3 +232,10 @@ def test_an_infinite_hessian_at_the_start_is_stepped_past():
     J = Objective(models.Linear(), lambda f, y: jnp.abs(y - f) ** 1.5)
     residual = fit(J, X, y).predict(X) - y
     assert_allclose(X.T @ (np.sign(residual) * np.abs(residual) ** 0.5), 0, atol=1e-6)
+
+
+def test_a_column_that_varies_only_in_its_last_bits_is_not_dropped_in_silence():
+    X, y = sample(losses.Squared())
+    stamps = (X * [1e3, 1, 1] + [1.7e9, 0, 0]).astype(np.float32)
+    result = quietly(linear(losses.Squared()), stamps, y + 2 * X[:, 0])
+    assert result.status == Status.PRECISION_LIMIT

@@ -63,7 +63,8 @@ def read_like(X: Any, row: PyTree, dtype: np.dtype, columns: tuple[Any, ...] | N
         X = X.astype(row.dtype)
     given = jax.tree.map(lambda leaf: leaf.shape[1:], X)
     if given != (fitted := jax.tree.map(lambda leaf: leaf.shape, row)):
-        raise ValueError(f"the fit's rows had shape {fitted}, but those of X have {given}")
+        more = ": for one row, pass X[None]" * (getattr(X, "shape", None) == fitted)
+        raise ValueError(f"the fit's rows had shape {fitted}, but those of X have {given}{more}")
     return X
 
 

@@ -10,18 +10,25 @@ from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Rows, block_size
 from jaxml.objective import count_rows
 
+_CALL_BYTES = 2**23
+
 
 def map_rows(
     function: Callable[[PyTree], PyTree], X: PyTree, row_bytes: int, version: Hashable = None
 ) -> PyTree:
     """From NumPy to NumPy. `function` is a pytree, and a new `version` of it is traced afresh."""
     count = count_rows(X=X)
-    # Padding to a power of two lets batches of many sizes share a program.
-    padded = 1 << (count - 1).bit_length()
-    if count < padded and padded * row_bytes <= 2**23:
+    if count > (most := 1 << max(_CALL_BYTES // row_bytes, 1).bit_length()):
+        parts = (
+            jax.tree.map(lambda leaf, at=at: leaf[at : at + most], X)
+            for at in range(0, count, most)
+        )
+        results = [map_rows(function, part, row_bytes, version) for part in parts]
+        return jax.tree.map(lambda *leaves: np.concatenate(leaves), *results)
+    # Padding to a power of two lets batches of all sizes share a few programs.
+    if count < (padded := 1 << (count - 1).bit_length()):
         X = jax.tree.map(lambda leaf: leaf[np.arange(padded) % count], X)
-    rows = Rows.of(X, None, None, block_size(count_rows(X=X), row_bytes))
-    result = _map(function, rows if rows.block == rows.count else rows.on_device(), version)
+    result = _map(function, Rows.of(X, None, None, block_size(padded, row_bytes)), version)
     return jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[:count]), result)
 
 

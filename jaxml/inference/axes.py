@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.linalg import Operator, cholesky, diagonal, eps, equilibrate
+from jaxml.core.programs import small_program
 from jaxml.core.rows import Batch, block_size
 from jaxml.losses import Squared
 from jaxml.solvers.curvature import (
@@ -75,6 +76,16 @@ def curvature(problem: Problem, params: Array, basis: Array | None = None) -> Ar
     if isinstance(problem.objective.loss, Squared):
         return gauss_newton(problem, params, basis)
     return hessian(problem, params, basis, exact=True)
+
+
+@small_program()
+def has_curvature(problem: Problem, params: Array) -> Array:
+    """Whether the loss curves at any row. A user's loss with only kinks does not."""
+
+    def of_batch(batch: Batch) -> Array:
+        return jnp.abs(row_curvature(problem, params, batch, exact=True)[0]).sum()
+
+    return problem.rows.sum(of_batch, params[:0].sum()) != 0
 
 
 def dense_axes(problem: Problem, params: Array, is_free: Array | None = None) -> Axes:

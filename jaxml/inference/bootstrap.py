@@ -17,7 +17,7 @@ from jaxml.fitting.inputs import read_groups
 from jaxml.fitting.progress import tracked
 from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task, precision
-from jaxml.inference.intervals import Interval, check_level
+from jaxml.inference.intervals import Interval, check_function, check_level
 from jaxml.inference.own_data import task_of
 from jaxml.solvers.choice import plan
 from jaxml.solvers.state import Solver, takes_minibatches
@@ -48,6 +48,7 @@ class Bootstrap:
         """The percentile interval of the parameters, or of a JAX function of them."""
         estimate, samples, tail = self.fit.params, self.samples, (1 - check_level(level)) / 2
         if function is not None:
+            check_function(function)
             with precision(self.fit.history.dtype):
                 values = function(estimate), jax.vmap(function)(samples)
             estimate, samples = jax.tree.map(np.asarray, values)

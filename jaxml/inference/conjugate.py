@@ -7,10 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.tree_util import Partial
 
 from jaxml.core.code import captured, functions_in
 from jaxml.core.packing import pack
@@ -87,10 +85,11 @@ class BayesianRegression:
                         f"{design.width:,} weights need a matrix of that size, and the limit is "
                         f"{MOST_COLUMNS:,}: use jaxml.fit with L2, and a diagonal posterior"
                     )
-                function, pairs = Partial(_with_target, design), (X, y.ravel())
-                rows = gram_root(
-                    function, pairs, weight, design.width + 1, design.row_bytes, design.version
-                )
+
+                def with_target(part: slice) -> np.ndarray:
+                    return design.rows(jax.tree.map(lambda leaf: leaf[part], X), y[part])
+
+                rows = gram_root(with_target, len(y), design.width + 1, weight)
         if not np.isfinite(rows).all():
             raise ValueError("the basis gives NaN or infinity on these rows")
         root = rows if self._root is None else shortened(np.vstack([self._root, rows]))
@@ -122,7 +121,7 @@ class BayesianRegression:
         X, dtype = read_inputs(X, None, self._columns)
         with precision(dtype):
             design = _Design.of(self, X)
-            rows = map_rows(design, X, design.row_bytes, design.version)
+            rows = design.rows(X)
         belief = (
             self if self._root is not None else self._with(_root=np.zeros((0, design.width + 1)))
         )
@@ -164,7 +163,7 @@ class BayesianRegression:
 
 @pytree
 class _Design:
-    """The features of one example."""
+    """The basis, and what is known of it for some rows."""
 
     basis: Callable[[Array], Array] | None
     bias: bool = static()
@@ -179,7 +178,7 @@ class _Design:
             width = belief.bias + sum(leaf.size for leaf in jax.tree.leaves(x))
             row_bytes = 8 * width
         else:
-            width = jax.eval_shape(cls.__call__, design, x).size
+            width = belief.bias + jax.eval_shape(cls.__call__, design, x).size
             row_bytes = bytes_per_row(cls.__call__, design, x)
         if belief._root is not None and width != belief._root.shape[1] - 1:
             raise ValueError(
@@ -189,10 +188,15 @@ class _Design:
         version = tuple(captured(functions_in(design)).items())
         return replace(design, width=width, row_bytes=row_bytes, version=version)
 
+    def rows(self, X: PyTree, *more: np.ndarray) -> np.ndarray:
+        """The features of each row, and further columns."""
+        if self.basis is None and isinstance(X, np.ndarray):
+            features = X.reshape(len(X), -1)
+        else:
+            features = map_rows(self, X, self.row_bytes, self.version)
+        return np.column_stack(
+            [np.ones((len(features), int(self.bias)), features.dtype), features, *more]
+        )
+
     def __call__(self, x: PyTree) -> Array:
-        features = pack(x if self.basis is None else self.basis(x))
-        return jnp.concatenate([jnp.ones(int(self.bias), features.dtype), features])
-
-
-def _with_target(design: _Design, pair: tuple[PyTree, Array]) -> Array:
-    return jnp.append(design(pair[0]), pair[1])
+        return pack(x if self.basis is None else self.basis(x))

@@ -13,8 +13,11 @@ from jax import Array, lax
 
 from jaxml.inference.axes import Axes, curvature, dense_axes, prior_axes, times
 from jaxml.losses import Squared
+from jaxml.solvers.curvature import has_no_kink
 from jaxml.solvers.implicit import constant
 from jaxml.solvers.problem import Problem
+
+NOT_QUADRATIC = "the penalty is not quadratic, so the prior's normaliser is unknown"
 
 
 def why_no_evidence(problem: Problem) -> str | None:
@@ -25,19 +28,20 @@ def why_no_evidence(problem: Problem) -> str | None:
             "log-likelihood with its constants, write losses.Custom(fn, likelihood=True)"
         )
     if not problem.structure.quadratic_penalty:
-        return "the penalty is not quadratic, so the prior's normaliser is unknown"
+        return NOT_QUADRATIC
     return None
 
 
 def log_evidence(
     problem: Problem, params: Array, axes: Axes, prior: Axes, noise_variance: Any = None
 ) -> Array:
-    """Without a `noise_variance`, `Squared` gets its likeliest."""
+    """Without a `noise_variance`, `Squared` gets its likeliest. A kink in the penalty gives NaN."""
     loss = problem.objective.loss
     pull = times(times(jax.grad(problem.penalty)(params), prior.root), prior.root.T)
     energy = problem.value(params) - problem.penalty(lax.stop_gradient(params - pull))
     unpenalised = (axes.rank - prior.rank).astype(params.dtype)
     occam = (prior.log_det - axes.log_det) / 2
+    occam = jnp.where(has_no_kink(problem.penalty, lax.stop_gradient(params) * 2), occam, jnp.nan)
     if isinstance(loss, Squared):
         freedom = problem.total_weight * problem.structure.outputs - unpenalised
         variance = 2 * energy / freedom if noise_variance is None else noise_variance

@@ -65,6 +65,11 @@ def check_level(level: float) -> float:
     return level
 
 
+def check_function(function: Any) -> None:
+    if not callable(function):
+        raise TypeError(f"interval takes a function of the parameters: is {function} the level=?")
+
+
 def quantile(level: float, freedom: float = np.inf) -> float:
     """The half-width of a central interval of Student's t."""
     return float(special.stdtrit(freedom, (1 + check_level(level)) / 2))

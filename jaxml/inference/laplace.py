@@ -20,10 +20,11 @@ from jaxml.inference.axes import (
     Axes,
     dense_axes,
     diagonal_axes,
+    has_curvature,
     in_jacobian_blocks,
     prior_axes,
 )
-from jaxml.inference.evidence import log_evidence, why_no_evidence
+from jaxml.inference.evidence import NOT_QUADRATIC, log_evidence, why_no_evidence
 from jaxml.inference.own_data import task_of
 from jaxml.inference.posterior import Posterior
 from jaxml.losses import Squared
@@ -102,7 +103,7 @@ def posterior(
         _axes=axes._replace(
             root=root, flat=axes.flat[:, axes.flat.any(0)] if is_dense else axes.flat
         ),
-        _evidence=why_no_evidence(problem) or float(evidence),
+        _evidence=why_no_evidence(problem) or _checked(float(evidence)),
     )
 
 
@@ -136,6 +137,8 @@ def _require_smooth(problem: Problem, params: np.ndarray) -> None:
     )
     if problem.has_kinked_loss:
         raise ValueError(f"the loss {type(problem.objective.loss).__name__} has a kink, {remedy}")
+    if not (problem.objective.loss.curved or has_curvature(problem, params)):
+        raise ValueError(f"the loss is straight at every row, as one with kinks is, {remedy}")
     for part in kinks.parts:
         if not part.is_constraint and np.any(getattr(part, "lam", True)):
             raise ValueError(f"the penalty {type(part).__name__} has a kink, {remedy}")
@@ -185,6 +188,10 @@ def _look(problem: Problem, params: Array, variance: Any, is_dense: bool) -> _Su
 
 
 _survey = Program(full_precision(_look), static_argnums=3)
+
+
+def _checked(evidence: float) -> float | str:
+    return f"the fit is exact, or {NOT_QUADRATIC}" if np.isnan(evidence) else evidence
 
 
 def _freedom(count: float, effective: float) -> float:

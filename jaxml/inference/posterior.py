@@ -17,7 +17,13 @@ from jaxml.fitting.freezing import Held
 from jaxml.fitting.result import Fit
 from jaxml.fitting.task import precision
 from jaxml.inference.axes import Axes, jacobian_bytes, times
-from jaxml.inference.intervals import Interval, Prediction, quantile, standard_normal
+from jaxml.inference.intervals import (
+    Interval,
+    Prediction,
+    check_function,
+    quantile,
+    standard_normal,
+)
 from jaxml.losses import Poisson
 from jaxml.objective import Objective
 
@@ -77,6 +83,7 @@ class Posterior:
         """For the parameters, or by the delta method for a JAX function of them."""
         estimate, stderr = self.params, self.stderr
         if function is not None:
+            check_function(function)
             with precision(self._mean.dtype):
                 estimate = jax.tree.map(np.asarray, function(self._whole(jnp.asarray(self._mean))))
                 slopes = np.asarray(

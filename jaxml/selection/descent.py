@@ -89,6 +89,11 @@ def descend(
     vector, (first, _grad) = space.start, look(space.start)
     if np.isinf(first):
         raise ValueError("the score or its gradient is not finite at start")
+    if not grad.any():
+        raise ValueError(
+            "the score does not change with the hyperparameters at start, "
+            "as when a penalty sets every weight to zero: start elsewhere"
+        )
     value, precision = first, np.finfo(dtype).eps ** 0.5
     while len(tried) < max_rounds:
         unit = np.abs(look(vector)[1] * space.stride).max() or 1

@@ -40,9 +40,9 @@ def read_folds(cv: Any, task: Task, groups: Any, seed: int) -> list[Fold]:
         return _shuffled(check_count("cv", cv, least=2), weight, labels, index, seed)
     X = rows.x if isinstance(rows.x, np.ndarray) else weight
     y = rows.y if labels is None else labels
-    index = None if groups is None else np.asarray(groups).ravel()
-    splits = model_selection.check_cv(cv).split(X, y if isinstance(y, np.ndarray) else None, index)
-    folds = [_checked(split, weight, number) for number, split in enumerate(splits)]
+    names = None if groups is None else np.asarray(groups).ravel()
+    splits = model_selection.check_cv(cv).split(X, y if isinstance(y, np.ndarray) else None, names)
+    folds = [_checked(split, weight, index, number) for number, split in enumerate(splits)]
     if not folds:
         raise ValueError("cv gave no folds")
     return folds
@@ -89,7 +89,7 @@ def _shuffled(
         ]
 
 
-def _checked(split: Any, weight: np.ndarray, number: int) -> Fold:
+def _checked(split: Any, weight: np.ndarray, groups: np.ndarray | None, number: int) -> Fold:
     every = np.arange(len(weight))
     try:
         fold = Fold(*(every[np.asarray(rows)] for rows in split))
@@ -102,4 +102,6 @@ def _checked(split: Any, weight: np.ndarray, number: int) -> Fold:
         raise ValueError(f"fold {number} has no {'held-out' if train.any() else 'training'} rows")
     if (both := np.flatnonzero(train * test)).size:
         raise ValueError(f"fold {number} trains on row {both[0]}, which it also holds out")
+    if groups is not None and np.isin(groups[test > 0], groups[train > 0]).any():
+        raise ValueError(f"fold {number} divides a group: pass a number as cv, or GroupKFold")
     return fold

@@ -97,5 +97,5 @@ def _read_sizes(sizes: Any, most: int) -> list[int]:
     are_shares = isinstance(values[0], float) and max(values) <= 1
     counts = [max(round(value * most), 1) if are_shares else round(value) for value in values]
     if min(values) <= 0 or not 1 <= min(counts) <= max(counts) <= most:
-        raise ValueError(f"sizes must be shares up to 1.0, or from 1 to {most} rows, not {sizes}")
+        raise ValueError(f"sizes must be all shares up to 1.0, or all 1 to {most} rows: {sizes}")
     return sorted(set(counts))

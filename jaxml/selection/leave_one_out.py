@@ -1,6 +1,7 @@
 """Leave-one-out scores from one fit: a Newton step takes each row's influence out.
 
-That is exact where J is quadratic. Otherwise it is the approximation of Rad and Maleki (2020).
+That is exact where J is quadratic. Otherwise it is the approximation of Rad and Maleki (2020),
+which fails for rows of high leverage. Those are left out by real refits.
 """
 
 import functools
@@ -17,15 +18,18 @@ from jaxml.core.linalg import eps
 from jaxml.core.programs import Program
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.task import Task, precision
-from jaxml.inference.axes import MOST_PARAMETERS, dense_axes, in_jacobian_blocks
+from jaxml.inference.axes import MOST_PARAMETERS, dense_axes, has_curvature, in_jacobian_blocks
 from jaxml.selection.family import Point
 from jaxml.selection.ridge import Left, ridge_leave_one_out
-from jaxml.selection.scoring import Measure, Metric, RowValues, mean
+from jaxml.selection.scoring import Measure, Metric, RowValues, mean, row_values
 from jaxml.selection.sweep import Sweep, runs
 from jaxml.selection.trials import Trial
 from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.status import Status
+
+_MOST_LEVERAGE = 0.5
+_REMEDY = "use cv=10, or scikit-learn's LeaveOneOut() for real refits"
 
 
 def leave_one_out(
@@ -80,8 +84,25 @@ def _one_by_one(sweep: Sweep, run: Sequence[Task], measure: Measure) -> Iterator
         _require_one_step(task.problem)
     rows = run[0]._replace(problem=in_jacobian_blocks(run[0].problem)).on_device().rows
     for task, outcome in zip(run, sweep.solve(run), strict=True):
-        kept, out = _one_step(replace(task.problem, rows=rows), measure, outcome.params)
-        yield Left(jax.device_get(kept), jax.device_get(out), outcome.params, outcome.status)
+        problem, structure = replace(task.problem, rows=rows), task.problem.structure
+        if not (task.J.loss.curved or has_curvature(problem, outcome.params)):
+            raise ValueError(f'cv="loo" needs a loss that curves, and has no kinks: {_REMEDY}')
+        kept, out, leverage = jax.tree.map(np.array, _one_step(problem, measure, outcome.params))
+        left = Left(kept, out, outcome.params, outcome.status)
+        is_quadratic = structure.linear and structure.quadratic_loss and structure.quadratic_penalty
+        if not outcome.has_failed and (problem.kinks or not is_quadratic):
+            for row in np.flatnonzero(~(np.abs(leverage) <= _MOST_LEVERAGE)):
+                left = _refitted(sweep, task, measure, left, row)
+        yield left
+
+
+def _refitted(sweep: Sweep, task: Task, measure: Measure, left: Left, row: int) -> Left:
+    weight = task.weight * (np.arange(task.problem.count) != row)
+    (outcome,) = sweep.solve([task], weight, left.params)
+    (values,) = row_values(task.problem, sweep.rows(task), measure, [outcome.params])
+    for old, new in zip(jax.tree.leaves(left.out), jax.tree.leaves(values), strict=True):
+        old[row] = new[row]
+    return left._replace(status=outcome.status) if outcome.has_failed else left
 
 
 def _require_one_step(problem: Problem) -> None:
@@ -89,18 +110,20 @@ def _require_one_step(problem: Problem) -> None:
     if problem.structure.size > MOST_PARAMETERS:
         reason = f"takes up to {MOST_PARAMETERS:,} parameters, not {problem.structure.size:,}"
     if reason:
-        raise ValueError(f'cv="loo" {reason}: use cv=10, or scikit-learn\'s LeaveOneOut() to refit')
+        raise ValueError(f'cv="loo" {reason}: {_REMEDY}')
 
 
 @Program
 @full_precision
-def _one_step(problem: Problem, measure: Measure, params: Array) -> tuple[RowValues, RowValues]:
+def _one_step(
+    problem: Problem, measure: Measure, params: Array
+) -> tuple[RowValues, RowValues, Array]:
     """Under L1 or bounds, the parameters that they hold are taken to stay held."""
     root = dense_axes(problem, params, problem.kinks.terms(params).is_free(params)).root
     if not problem.kinks:
         params -= root @ (problem.evaluate(params).grad @ root)
 
-    def of_row(x: PyTree, y: PyTree, weight: Array) -> tuple[RowValues, RowValues]:
+    def of_row(x: PyTree, y: PyTree, weight: Array) -> tuple[RowValues, RowValues, Array]:
         output, loss = problem.output(params, x), functools.partial(problem.output_loss, y=y)
         spread = jax.jacrev(problem.output)(params, x) @ root
         variance, slope = spread @ spread.T, weight * jax.grad(loss)(output)
@@ -116,6 +139,6 @@ def _one_step(problem: Problem, measure: Measure, params: Array) -> tuple[RowVal
             moved = output + variance @ pull
         else:
             moved = problem.output(problem.kinks.project(params + root @ (pull @ spread)), x)
-        return measure(problem, output, y), measure(problem, moved, y)
+        return measure(problem, output, y), measure(problem, moved, y), len(rest) - rest.trace()
 
     return problem.rows.map(lambda batch: jax.vmap(of_row)(batch.x, batch.y, batch.weight))

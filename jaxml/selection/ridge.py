@@ -15,10 +15,11 @@ from jaxml.core.linalg import eps, noise
 from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch, block_size
+from jaxml.fitting.prediction import map_rows
 from jaxml.fitting.task import Task
 from jaxml.inference.gram_root import MOST_COLUMNS, gram_root
 from jaxml.selection.scoring import Measure, RowValues, by_member
-from jaxml.solvers.curvature import features, penalty_diagonal
+from jaxml.solvers.curvature import features, has_no_kink, penalty_diagonal
 from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem, curve
 from jaxml.solvers.status import Status
@@ -55,8 +56,12 @@ def ridge_leave_one_out(run: Sequence[Task], measure: Measure) -> dict[int, Left
         if np.isfinite(ridge := np.asarray(_ridge(own), float)).all():
             shape = (ridge / (ridge.max() or 1)).astype(np.float32)
             families.setdefault(shape.tobytes(), {})[place] = ridge
-    design = Partial(_features, bare[0])
-    root = gram_root(design, on_host.x, weight, problem.layout.features, structure.row_bytes)
+
+    def design(part: slice) -> np.ndarray:
+        X = jax.tree.map(lambda leaf: leaf[part], on_host.x)
+        return map_rows(Partial(_features, bare[0]), X, structure.row_bytes)
+
+    root = gram_root(design, problem.count, problem.layout.features, weight)
     found: dict[int, Left] = {}
     for family in families.values():
         lefts = _solve(
@@ -121,12 +126,15 @@ def _features(problem: Problem, x: PyTree) -> Array:
 
 @small_program()
 def _row_weights(problem: Problem) -> Array:
-    """Each row's weight times its loss's curvature, or NaN if that differs between the outputs."""
+    """Each row's weight times its loss's curvature, or NaN if that is not all there is to it."""
     probe = 2 + noise((problem.structure.outputs,), problem.structure.dtype)
 
     def of_row(y: PyTree) -> Array:
-        sizes = curve(functools.partial(problem.output_loss, y=y), 0 * probe, probe) / probe
-        return jnp.where(jnp.ptp(sizes) <= 8 * eps(sizes) * sizes[0], sizes[0], jnp.nan)
+        loss = functools.partial(problem.output_loss, y=y)
+        sizes = curve(loss, 0 * probe, probe) / probe
+        beyond = 2 * jnp.abs(jax.grad(loss)(0 * probe)) / sizes + probe / jnp.sqrt(sizes)
+        is_plain = (jnp.ptp(sizes) <= 8 * eps(sizes) * sizes[0]) & has_no_kink(loss, beyond)
+        return jnp.where(is_plain, sizes[0], jnp.nan)
 
     return problem.rows.map(lambda batch: batch.weight * jax.vmap(of_row)(batch.y))
 
@@ -138,6 +146,7 @@ def _ridge(problem: Problem) -> Array:
     zeros = jnp.zeros(structure.size, structure.dtype)
     ridge = problem.layout.to_matrix(curve(problem.penalty, zeros, zeros + 1))
     is_plain = penalty_diagonal(problem, zeros)[1] & (ridge == ridge[0]).all()
+    is_plain &= has_no_kink(problem.penalty, zeros + 1)
     return jnp.where(is_plain, ridge[0], jnp.nan)
 
 

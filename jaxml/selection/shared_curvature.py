@@ -65,6 +65,8 @@ class _Step(NamedTuple):
     #: Whether more steps are of no use; and whether that is because the gap is small enough.
     is_done: Any
     is_met: Any
+    #: Whether the matrix is too near to singular for any proof.
+    is_blind: Any
 
 
 @dataclass(eq=False)
@@ -126,7 +128,8 @@ class _Window:
     def _help(self, member: _Member) -> bool:
         """Give a member its own Hessian, unless that has been tried enough."""
         member.builds += 1
-        if member.builds > _MOST_BUILDS or self._problem.structure.quadratic_loss:
+        is_hopeless = member.builds > (1 if member.step.is_blind else _MOST_BUILDS)
+        if is_hopeless or self._problem.structure.quadratic_loss:
             self._age = 0
             return False
         point = self._build(member.point.params)
@@ -138,6 +141,9 @@ class _Window:
         self._propose(member, point, before if member.history else point, excess)
         if not member.history or member.step.value <= member.history[-1] + member.step.noise:
             member.history.append(member.step.value)
+            if member.step.is_met and len(member.history) > 1:
+                # Rounding in a secant can hide a flat direction, so the verdict goes without it.
+                self._propose(member, point, point, excess)
         else:
             self._propose(member, before, point)
         member.pace = float(member.step.decrement) / float(promised) if promised else 0
@@ -228,4 +234,6 @@ def _propose(
         problem, point.value, jnp.stack([gap, in_vain]), rounding, False
     )
     noise = problem.noise(point.value)
-    return _Step(point.value, noise, end, decrement, gap, is_met | is_futile, is_met)
+    return _Step(
+        point.value, noise, end, decrement, gap, is_met | is_futile, is_met, jnp.isinf(doubt)
+    )

@@ -119,3 +119,11 @@ def penalty_diagonal(problem: Problem, params: Array) -> tuple[Array, Array]:
     first, second = jax.vmap(lambda probe: curve(problem.penalty, params, probe) / probe)(probes)
     is_diagonal = jnp.all(jnp.abs(first - second) <= 16 * eps(params) * first)
     return (jnp.abs(first) + jnp.abs(second)) / 2, is_diagonal
+
+
+def has_no_kink(function: Scalar, reach: Array) -> Array:
+    """For a function whose Hessian is constant: whether that explains how its slope changes from
+    −reach to reach. The Hessian of |w| is constant too."""
+    high, low = jax.grad(function)(reach), jax.grad(function)(-reach)
+    miss = jnp.abs(high - low - 2 * curve(function, reach, reach))
+    return miss.max() <= 1000 * eps(reach) * (jnp.abs(high) + jnp.abs(low)).max()

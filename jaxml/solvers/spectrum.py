@@ -41,6 +41,11 @@ class Spectrum(NamedTuple):
         slope, lengths = point.grad @ self.axes, self.squares.sum(0)
         # A long sum's rounding along redundant columns must not be taken for a slope.
         is_level = slope**2 <= (1000 if problem.structure.linear else 1) * rounding * lengths
+        if problem.structure.linear:
+            # A column that varies by a few units in its last place is faint, but not redundant.
+            is_faint = (self.passes > 1) & (self.curvature > self.floor / 8)
+            gain = slope**2 / self.curvature
+            is_level &= ~(is_faint & (gain > 0.05 * jnp.abs(point.value) + 1000 * rounding))
         step = slope / jnp.maximum(jnp.abs(self.curvature), self.floor)
         direction = -self.axes @ jnp.where(self.is_flat & is_level, 0, step)
         if problem.structure.linear and not problem.kinks:
