@@ -86,7 +86,7 @@ def descend(
             tried[key] = (value, grad) if is_finite else (np.inf, np.zeros_like(grad))
         return tried[key]
 
-    vector, (first, _grad) = space.start, look(space.start)
+    vector, (first, grad) = space.start, look(space.start)
     if np.isinf(first):
         raise ValueError("the score or its gradient is not finite at start")
     if not grad.any():
