@@ -7,11 +7,11 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-from benchmarks import curves, harness, linear, networks, regression, selection, sparse
+from benchmarks import classifiers, curves, harness, linear, networks, regression, selection, sparse
 
 CASES = {
     case.__name__: case
-    for module in (linear, networks, sparse, regression, curves, selection)
+    for module in (linear, networks, sparse, regression, curves, selection, classifiers)
     for case in module.CASES
 }
 

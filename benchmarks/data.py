@@ -35,6 +35,11 @@ def a9a() -> Arrays:
     return X.toarray(), y > 0
 
 
+def nursery() -> Arrays:
+    table = np.loadtxt(folder() / "nursery/nursery.data", str, delimiter=",")
+    return table[:, :-1], table[:, -1]
+
+
 def digits() -> Arrays:
     from sklearn.datasets import load_digits
 

@@ -23,6 +23,7 @@ import numpy as np
 
 Data = tuple[Any, ...]
 _SET_UP_SECONDS = 15  # for imports, loading and compiling
+_LONG_SECONDS = 60  # a fit that takes longer is timed only once
 Attempts = list[tuple[Any, float]]  # each setting tried, with its error over the goal
 
 
@@ -122,7 +123,7 @@ def _search(race: Race, contender: Contender, path: Path, time_limit: float) -> 
 
 
 def _time(result: Result, path: Path) -> Result:
-    if np.isinf(result.error):
+    if np.isinf(result.error) or result.warm > _LONG_SECONDS:
         return result
     with _process() as process:
         _, first, warm, megabytes = process.apply(

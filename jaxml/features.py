@@ -39,14 +39,17 @@ class Polynomial:
     def __call__(self, x: Array) -> Array:
         x = _as_vector(x)
         one = jnp.ones(1, x.dtype)
-        factors = _monomials(len(x), self.degree)[0 if self.constant else 1 :]
+        factors = self.factors(len(x))
         padded = jnp.concatenate([one, x])
         return functools.reduce(jnp.multiply, (padded[column] for column in factors.T))
+
+    def factors(self, inputs: int) -> np.ndarray:
+        """For each product, the places of its factors in (1, *x)."""
+        return _monomials(inputs, self.degree)[0 if self.constant else 1 :]
 
 
 @functools.lru_cache(maxsize=16)
 def _monomials(inputs: int, degree: int) -> np.ndarray:
-    """For each monomial, the places of its factors in (1, *x)."""
     count = math.comb(inputs + degree, degree)
     if count > _MOST_MONOMIALS:
         raise ValueError(

@@ -164,3 +164,8 @@ def with_ones(X):
 def flat(params):
     """A linear model's parameters, in the order of `with_ones`."""
     return np.concatenate([params["bias"][None], params["weights"]])
+
+
+def nursery(folder):
+    table = pd.read_csv(folder / "nursery/nursery.data", header=None, dtype=str).add_prefix("x")
+    return table.iloc[:, :-1], table.iloc[:, -1]

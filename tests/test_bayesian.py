@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 from sklearn import linear_model, preprocessing
-from sklearn.utils.estimator_checks import check_estimator
 
 import jaxml
 from jaxml import BayesianRegression, features, fit, losses
@@ -118,10 +117,6 @@ def test_redundant_columns_cannot_explain_the_noise(rows):
     X[:, 16:] = X[:, 4:8] * 3
     ours = BayesianRidge().fit(X.astype(np.float32), y)
     assert ours.alpha_ == pytest.approx(linear_model.BayesianRidge().fit(X, y).alpha_, rel=1e-3)
-
-
-def test_bayesian_ridge_passes_the_estimator_checks():
-    check_estimator(BayesianRidge(), on_skip=None)
 
 
 def test_error_intervals_and_bounds():

@@ -7,19 +7,16 @@ import jax
 import numpy as np
 
 
-def check_number(
-    part: object,
-    field: str,
-    *,
-    positive: bool = False,
-    below: float = np.inf,
-    at_most: float = np.inf,
-) -> None:
-    """Require a field to lie in [0, below), and store it as floats: 1 and 1.0 share a program."""
-    given = getattr(part, field)
-    if isinstance(given, jax.core.Tracer):
-        return
-    name = f"{type(part).__name__}'s {field}"
+def check_number(part: object, field: str, **limits: Any) -> None:
+    """Store a field as `checked_number` gives it, unless it is traced."""
+    if not isinstance(given := getattr(part, field), jax.core.Tracer):
+        vars(part)[field] = checked_number(f"{type(part).__name__}'s {field}", given, **limits)
+
+
+def checked_number(
+    name: str, given: Any, *, positive: bool = False, below: float = np.inf, at_most: float = np.inf
+) -> Any:
+    """Require numbers in [0, below), and give them as floats: 1 and 1.0 share a program."""
     value = np.asarray(given)
     if value.dtype.kind not in "iuf":
         raise TypeError(f"{name} must be a number, not {given!r}")
@@ -28,7 +25,7 @@ def check_number(
         upper = "finite" if below == np.inf else f"below {below:g}"
         upper = upper if at_most == np.inf else f"at most {at_most:g}"
         raise ValueError(f"{name} must be {lower} and {upper}, not {given!r}")
-    vars(part)[field] = value.astype(float) if value.ndim else float(value)
+    return value.astype(float) if value.ndim else float(value)
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:

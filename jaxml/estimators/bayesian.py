@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
+from jaxml.estimators.base import keep
+from jaxml.estimators.inputs import new_rows, regression_rows
 from jaxml.inference.conjugate import BayesianRegression
-
-_FLOATS = [np.float64, np.float32]
 
 
 class BayesianRidge(RegressorMixin, BaseEstimator):
@@ -32,12 +31,10 @@ class BayesianRidge(RegressorMixin, BaseEstimator):
         lambda_2: float = 1e-6,
         fit_intercept: bool = True,
     ) -> None:
-        self.alpha_1, self.alpha_2 = alpha_1, alpha_2
-        self.lambda_1, self.lambda_2 = lambda_1, lambda_2
-        self.fit_intercept = fit_intercept
+        keep(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BayesianRidge":
-        X, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True)
+        X, y, sample_weight = regression_rows(self, X, y, sample_weight, multi_output=False)
         bias = bool(self.fit_intercept)
         belief = BayesianRegression(bias=bias).update(X, y, sample_weight)
         # scikit-learn's noise estimate charges no row for the intercept: half a unit of shape.
@@ -56,7 +53,6 @@ class BayesianRidge(RegressorMixin, BaseEstimator):
         return self.posterior_.covariance[self.posterior_.bias :, self.posterior_.bias :]
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        X = new_rows(self, X)
         mean = X @ self.coef_.astype(X.dtype) + self.intercept_
         return (mean, self.posterior_.predict(X).std) if return_std else mean

@@ -36,6 +36,12 @@ def shortened(rows: np.ndarray) -> np.ndarray:
     return rows if len(rows) <= rows.shape[1] else np.asarray(np.linalg.qr(rows, mode="r"))
 
 
+def centred(root: np.ndarray, ones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The root for centred rows, and their mean. `ones` is the column that a constant feature got."""
+    mean = ones @ root / (ones @ ones or 1)
+    return root - np.outer(ones, mean), mean
+
+
 def _by_products(blocks: Callable[[], Iterator[np.ndarray]], width: int) -> np.ndarray:
     """A Gram matrix squares the condition number. So the columns that the others all but explain
     get a second pass, with what the others explain taken out before anything is squared."""

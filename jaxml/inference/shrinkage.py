@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxml.inference.gram_root import centred
+
 #: The shape and the rate.
 Gamma = tuple[float, float]
 
@@ -32,9 +34,7 @@ class Shrinkage(NamedTuple):
         """`root` has the Gram matrix of the rows (φ, y), or with `bias`, of (1, φ, y)."""
         centre = None
         if bias:
-            ones, root = root[:, 0], root[:, 1:]
-            centre = ones @ root / (ones @ ones or 1)
-            root = root - np.outer(ones, centre)
+            root, centre = centred(root[:, 1:], root[:, 0])
         design, width = root[:, :-1], root.shape[1] - 1
         mean = np.zeros(width) if mean is None else np.atleast_1d(mean)
         if mean.shape != (width,):

@@ -23,11 +23,16 @@ class Fold(NamedTuple):
 
 
 def read_folds(cv: Any, task: Task, groups: Any, seed: int) -> list[Fold]:
+    rows = task.problem.rows
+    return split(cv, rows.x, rows.y, class_labels(task), task.weight, groups, seed)
+
+
+def split(
+    cv: Any, X: Any, y: Any, labels: np.ndarray | None, weight: np.ndarray, groups: Any, seed: Any
+) -> list[Fold]:
     from sklearn import model_selection  # slow to import
 
-    rows, weight = task.problem.rows, task.weight
-    labels = class_labels(task)
-    index = None if groups is None else read_groups(groups, rows.count, rows.weight)[0]
+    index = None if groups is None else read_groups(groups, len(weight), weight)[0]
     if isinstance(cv, str):
         if cv != "loo":
             raise ValueError(f'cv must be a number of folds, "loo" or a splitter, not {cv!r}')
@@ -38,11 +43,10 @@ def read_folds(cv: Any, task: Task, groups: Any, seed: int) -> list[Fold]:
         return [Fold(counted[train], counted[test]) for train, test in splits]
     if isinstance(cv, numbers.Number):
         return _shuffled(check_count("cv", cv, least=2), weight, labels, index, seed)
-    X = rows.x if isinstance(rows.x, np.ndarray) else weight
-    y = rows.y if labels is None else labels
+    X, y = X if isinstance(X, np.ndarray) else weight, y if labels is None else labels
     names = None if groups is None else np.asarray(groups).ravel()
     splits = model_selection.check_cv(cv).split(X, y if isinstance(y, np.ndarray) else None, names)
-    folds = [_checked(split, weight, index, number) for number, split in enumerate(splits)]
+    folds = [_checked(pair, weight, index, number) for number, pair in enumerate(splits)]
     if not folds:
         raise ValueError("cv gave no folds")
     return folds
@@ -67,12 +71,12 @@ def _shuffled(
     if labels is not None:
         # A class's only row can tell nothing when held out, and the fit would have no optimum.
         sizes = np.bincount(labels[is_dealt], minlength=labels.max() + 1)
-        is_dealt &= (sizes[labels] > 1) | (groups is not None)
+        is_dealt &= (sizes[labels] > 1) | (groups is not None) | (sizes.max() == 1)
     dealt, kept = np.flatnonzero(is_dealt), np.flatnonzero(~is_dealt)
     units, unit = (len(dealt), "rows") if groups is None else (groups.max() + 1, "groups")
     if count > units:
         raise ValueError(
-            f"cv={count} needs at least as many {unit} to hold out, but there are {units}"
+            f"cv={count} needs at least as many {unit} to hold out, but n_samples = {units}"
         )
     is_stratified = labels is not None and sizes.max() >= count
     kinds = (
@@ -89,10 +93,10 @@ def _shuffled(
         ]
 
 
-def _checked(split: Any, weight: np.ndarray, groups: np.ndarray | None, number: int) -> Fold:
+def _checked(pair: Any, weight: np.ndarray, groups: np.ndarray | None, number: int) -> Fold:
     every = np.arange(len(weight))
     try:
-        fold = Fold(*(every[np.asarray(rows)] for rows in split))
+        fold = Fold(*(every[np.asarray(rows)] for rows in pair))
     except (IndexError, TypeError) as error:
         raise ValueError(
             f"fold {number} is no pair of training and held-out rows: {error}"

@@ -1,0 +1,46 @@
+"""Columns of categories, as they come: text or numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxml.fitting.inputs import as_labels
+
+#: The options with which scikit-learn reads such a table.
+AS_THEY_COME: dict[str, Any] = {"dtype": None}
+
+
+class Categories(NamedTuple):
+    #: For each column, sorted.
+    values: list[np.ndarray]
+
+    def extended(self, X: np.ndarray) -> "Categories":
+        found = [np.unique(column) for column in _columns(X)]
+        return Categories(list(map(np.union1d, self.values, found)) if self.values else found)
+
+    def codes(self, X: np.ndarray) -> np.ndarray:
+        """The place of each entry among its column's values, or −1."""
+        codes = np.empty(X.shape[::-1], np.int32)
+        for number, (values, column) in enumerate(zip(self.values, _columns(X), strict=True)):
+            if (
+                values.dtype.kind == "U" != column.dtype.kind
+                or column.dtype.kind == "U" != values.dtype.kind
+            ):
+                raise TypeError(
+                    f"column {number} held values such as {values[0]!r}, not {column[0]!r}"
+                )
+            places = np.searchsorted(values, column).clip(max=len(values) - 1)
+            codes[number] = np.where(values[places] == column, places, -1)
+        return codes.T
+
+
+def _columns(X: np.ndarray) -> list[np.ndarray]:
+    """Each with a type of its own, in place of Python objects."""
+    if X.dtype.kind != "O":
+        return list(np.ascontiguousarray(X.T))
+    columns = [np.array(column.tolist()) for column in X.T]
+    for number, column in enumerate(columns):
+        if column.dtype.kind == "O":
+            as_labels(f"column {number}", column)
+            raise TypeError(f"column {number} must hold all text or all numbers")
+    return columns

@@ -1,0 +1,187 @@
+"""k nearest neighbours."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from jaxml.core.settings import check_count
+from jaxml.estimators.base import keep
+from jaxml.estimators.categories import AS_THEY_COME, Categories
+from jaxml.estimators.inputs import choice, labelled_rows, new_rows, regression_rows
+from jaxml.methods import distances, votes
+from jaxml.methods.neighbours import Index, Neighbours
+from jaxml.selection.folds import split
+
+_POWERS = {
+    "euclidean": 2,
+    "l2": 2,
+    "cosine": 2,
+    "manhattan": 1,
+    "cityblock": 1,
+    "l1": 1,
+    "chebyshev": np.inf,
+}
+
+
+class _Neighbours(BaseEstimator):
+    def __init__(
+        self,
+        n_neighbors: Any = 5,
+        *,
+        weights: Any = "uniform",
+        metric: Any = "minkowski",
+        p: float = 2,
+    ) -> None:
+        keep(self, locals())
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        return AS_THEY_COME if self.metric == "hamming" else {}
+
+    def _store(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> Self:
+        self._rows = np.arange(len(X)) if weight is None else np.flatnonzero(weight)
+        self._y, self._weight = y.copy(), None if weight is None else weight.copy()
+        if self.metric == "hamming":
+            self._categories = Categories([]).extended(X)
+        kept = X if len(self._rows) == len(X) else X[self._rows]
+        self._index, self.n_samples_fit_ = Index(self._prepared(kept), self._distance()), len(X)
+        return self
+
+    def _distance(self) -> distances.Distance:
+        if callable(self.metric):
+            return distances.Own(self.metric)
+        p = choice(self, "metric", _POWERS | {"minkowski": self.p, "hamming": None})
+        if p is not None and not p > 0:
+            raise ValueError(f"p must be positive, not {p!r}")
+        return distances.Hamming() if p is None else distances.Minkowski(p)
+
+    def _prepared(self, X: np.ndarray) -> np.ndarray:
+        if self.metric == "hamming":
+            return self._categories.codes(X)
+        if self.metric != "cosine":
+            return X
+        # Between unit rows, half the squared distance is the cosine's. Zeros get an axis of their own.
+        lengths = np.linalg.norm(X, axis=1, keepdims=True)
+        return np.hstack([X / np.where(lengths > 0, lengths, 1), lengths == 0])
+
+    def _search(self, X: np.ndarray, k: int) -> Neighbours:
+        if self._weight is not None and self._index.count < k <= self._weight.sum():
+            k = self._index.count
+        found, places = self._index.query(self._prepared(X), k)
+        return Neighbours(found**2 / 2 if self.metric == "cosine" else found, self._rows[places])
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """The distances and the indices of each row's nearest. Without X, those of the training rows."""
+        k = check_count("n_neighbors", self._k if n_neighbors is None else n_neighbors)
+        if X is not None:
+            found = self._search(new_rows(self, X, **self._reading), k)
+        else:
+            check_is_fitted(self)
+            near, places = self._index.query(self._index.rows, k + 1)
+            others = np.argsort(places == np.arange(len(places))[:, None], axis=1, kind="stable")[
+                :, :k
+            ]
+            near, places = (np.take_along_axis(part, others, 1) for part in (near, places))
+            found = Neighbours(near**2 / 2 if self.metric == "cosine" else near, self._rows[places])
+        return found if return_distance else found.indices
+
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors
+
+    def _shares(self, found: Neighbours, k: int) -> np.ndarray:
+        frequencies = None if self._weight is None else self._weight[found.indices[:, :k]]
+        return votes.shares(found.distances[:, :k], self.weights, k, frequencies)
+
+
+class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbours):
+    """The mean target of the nearest rows. The arguments are those of `KNeighborsClassifier`."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._store(*regression_rows(self, X, y, sample_weight, **self._reading))
+
+    def predict(self, X: Any) -> np.ndarray:
+        found = self.kneighbors(X)
+        return np.einsum("nk,nk...->n...", self._shares(found, self._k), self._y[found.indices])
+
+
+class KNeighborsClassifier(ClassifierMixin, _Neighbours):
+    """The vote of the nearest rows, found exactly. A tied vote goes to the class that is nearest.
+
+    `metric` is "minkowski" with any `p`, "euclidean", "manhattan", "chebyshev", "cosine", "hamming"
+    for columns of categories, or a JAX function of two rows. A row of weight 3 fills three places.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._store(*labelled_rows(self, X, y, sample_weight, **self._reading)[:3])
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self._tally(self.kneighbors(X), self._k)
+
+    def predict(self, X: Any) -> np.ndarray:
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def _tally(self, found: Neighbours, k: int) -> np.ndarray:
+        return votes.tally(
+            self._y[found.indices[:, :k]], self._shares(found, k), len(self.classes_)
+        )
+
+
+class KNeighborsClassifierCV(KNeighborsClassifier):
+    """`KNeighborsClassifier` with the most accurate of `n_neighbors`: a list, or all up to a number.
+
+    One search a fold serves every k. `scores_` has the accuracy of each fold and each of `ks_`.
+    A number as `cv` gives stratified folds, shuffled from `random_state`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Any = 20,
+        *,
+        cv: Any = 5,
+        weights: Any = "uniform",
+        metric: Any = "minkowski",
+        p: float = 2,
+        random_state: Any = 0,
+    ) -> None:
+        keep(self, locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        X, labels, weight, _ = labelled_rows(self, X, y, sample_weight, **self._reading)
+        given = (
+            self.n_neighbors
+            if np.iterable(self.n_neighbors)
+            else range(1, check_count("n_neighbors", self.n_neighbors) + 1)
+        )
+        counts = np.ones(len(X)) if weight is None else weight
+        folds = split(self.cv, X, labels, labels, counts, groups, self.random_state)
+        most = min(
+            counts[fold.train].sum() if weight is not None else len(fold.train) for fold in folds
+        )
+        self.ks_ = np.array([k for k in given if check_count("n_neighbors", k) <= most])
+        if not len(self.ks_):
+            raise ValueError(
+                f"the folds have only {most:g} training rows, fewer than any n_neighbors"
+            )
+        scores = []
+        for train, test in folds:
+            self._store(X[train], labels[train], None if weight is None else weight[train])
+            found = self._search(X[test], int(self.ks_.max()))
+            hits = [self._tally(found, k).argmax(1) == labels[test] for k in self.ks_]
+            scores.append(np.average(hits, 1, counts[test]))
+        self.scores_ = np.array(scores)
+        self.n_neighbors_, self.best_score_ = (
+            int(self.ks_[self.scores_.mean(0).argmax()]),
+            self.scores_.mean(0).max(),
+        )
+        return self._store(X, labels, weight)
+
+    @property
+    def _k(self) -> int:
+        check_is_fitted(self)
+        return self.n_neighbors_

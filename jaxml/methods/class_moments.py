@@ -1,0 +1,47 @@
+"""Sums, means and variances of the rows of each class."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+_BLOCK_ENTRIES = 2**18
+
+
+class Labelled(NamedTuple):
+    """Rows, with the index of each one's class."""
+
+    X: np.ndarray
+    labels: np.ndarray
+    weight: np.ndarray | None
+    classes: int
+
+    @property
+    def totals(self) -> np.ndarray:
+        return np.bincount(self.labels, self.weight, self.classes).astype(float)
+
+    def sums(
+        self, function: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Of the rows, or of `function(rows, labels)`."""
+        sums = np.zeros((self.classes, self.X.shape[1]))
+        size = max(_BLOCK_ENTRIES // max(sums.shape), 1)
+        for part in (slice(first, first + size) for first in range(0, len(self.X), size)):
+            rows, labels = self.X[part], self.labels[part]
+            members = np.zeros((self.classes, len(rows)), self.X.dtype)
+            members[labels, np.arange(len(rows))] = 1 if self.weight is None else self.weight[part]
+            sums += members @ (rows if function is None else function(rows, labels))
+        return sums
+
+    def means(self) -> np.ndarray:
+        return self.sums() / np.maximum(self.totals, np.finfo(float).tiny)[:, None]
+
+    def variances(self, means: np.ndarray) -> np.ndarray:
+        centres = means.astype(self.X.dtype)
+        squares = self.sums(lambda rows, labels: np.square(rows - centres[labels]))
+        return squares / np.maximum(self.totals, np.finfo(float).tiny)[:, None]
+
+    def of_class(self, label: int) -> "Labelled":
+        rows = np.flatnonzero(self.labels == label)
+        weight = None if self.weight is None else self.weight[rows]
+        return Labelled(self.X[rows], self.labels[rows], weight, self.classes)
