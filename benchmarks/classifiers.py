@@ -131,7 +131,7 @@ def qda_mnist() -> Race:
     """Quadratic discriminant with shrinkage 0.5, MNIST, float32: the fit and the prediction"""
     name, settings = "QuadraticDiscriminantAnalysis", {"solver": "eigen", "shrinkage": 0.5}
     peer = _contender("scikit-learn", f"sklearn.discriminant_analysis.{name}", **settings)
-    return _on_mnist(0.06, _contender("jaxml", _OURS + name, **settings), peer)
+    return _on_mnist(0.07, _contender("jaxml", _OURS + name, **settings), peer)
 
 
 def shapes_mnist() -> Race:

@@ -36,7 +36,7 @@ def a9a() -> Arrays:
 
 
 def nursery() -> Arrays:
-    table = np.loadtxt(folder() / "nursery/nursery.data", str, delimiter=",")
+    table = np.genfromtxt(folder() / "nursery/nursery.data", str, delimiter=",")
     return table[:, :-1], table[:, -1]
 
 

@@ -1,6 +1,6 @@
 """Columns of categories, as they come: text or numbers."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,16 +10,31 @@ from jaxml.fitting.inputs import as_labels
 AS_THEY_COME: dict[str, Any] = {"dtype": None}
 
 
-class Categories(NamedTuple):
-    #: For each column, sorted.
-    values: list[np.ndarray]
+_MOST_LOOKED_UP = 256
+
+
+class Categories:
+    """`values` has those of each column, sorted."""
+
+    def __init__(self, values: list[np.ndarray]) -> None:
+        self.values, self._table = values, None
+        if values and all(_as_bytes(column) is not None for column in values):
+            self._table = np.full((len(values), _MOST_LOOKED_UP), -1, np.int32)
+            for row, column in zip(self._table, values, strict=True):
+                row[column.astype(int)] = range(len(column))
 
     def extended(self, X: np.ndarray) -> "Categories":
-        found = [np.unique(column) for column in _columns(X)]
+        if (small := _as_bytes(X)) is not None:
+            found = [np.flatnonzero(np.bincount(column)) for column in _columns(small)]
+        else:
+            found = [np.unique(column) for column in _columns(X)]
         return Categories(list(map(np.union1d, self.values, found)) if self.values else found)
 
     def codes(self, X: np.ndarray) -> np.ndarray:
         """The place of each entry among its column's values, or −1."""
+        if self._table is not None and (small := _as_bytes(X)) is not None:
+            starts = np.arange(0, self._table.size, _MOST_LOOKED_UP, np.int32)
+            return self._table.take(small + starts)
         codes = np.empty(X.shape[::-1], np.int32)
         for number, (values, column) in enumerate(zip(self.values, _columns(X), strict=True)):
             if (
@@ -32,6 +47,15 @@ class Categories(NamedTuple):
             places = np.searchsorted(values, column).clip(max=len(values) - 1)
             codes[number] = np.where(values[places] == column, places, -1)
         return codes.T
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray | None:
+    """Categories that are numbered already need no search."""
+    if values.dtype.kind not in "iuf":
+        return None
+    with np.errstate(invalid="ignore"):
+        small = values.astype(np.uint8)
+    return small if (small == values).all() else None
 
 
 def _columns(X: np.ndarray) -> list[np.ndarray]:

@@ -7,10 +7,12 @@ import numpy as np
 from jaxml import losses, models, penalties
 from jaxml.estimators.base import LinearRegressor, keep, solve
 from jaxml.estimators.inputs import number, regression_rows
+from jaxml.fitting.fit import fit
 from jaxml.fitting.result import Fit
 from jaxml.inference.gram_root import MOST_COLUMNS
-from jaxml.methods.least_squares import least_squares
+from jaxml.methods.least_squares import compressed, least_squares
 from jaxml.objective import Objective
+from jaxml.solvers.problem import MOST_DENSE
 
 
 def elastic_net(lam: Any, l1_ratio: float) -> penalties.Penalty:
@@ -21,10 +23,12 @@ def elastic_net(lam: Any, l1_ratio: float) -> penalties.Penalty:
 
 
 class LeastSquares(LinearRegressor):
-    def _objective(self, penalty: Any) -> Objective:
+    def _objective(self, penalty: Any, bias: bool = True) -> Objective:
         if getattr(self, "positive", False):
             penalty = penalty + penalties.Bounds(0.0)
-        return Objective(models.Linear(bias=bool(self.fit_intercept)), losses.Squared(), penalty)
+        return Objective(
+            models.Linear(bias=bias and bool(self.fit_intercept)), losses.Squared(), penalty
+        )
 
     def _keep(self, fit: Fit) -> Self:
         self.coef_, self.intercept_ = (
@@ -32,6 +36,35 @@ class LeastSquares(LinearRegressor):
             fit.params.get("bias", np.zeros(()))[()],
         )
         self.n_iter_, self.status_ = max(fit.steps, 1), fit.status
+        return self
+
+    def _shortened(self, X: np.ndarray, y: np.ndarray, weight: Any) -> tuple[Any, Any, Any, Any]:
+        """X, y and the weights; and the means, if tall data were centred and made a few rows."""
+        width = X.shape[1]
+        if len(X) < 2 * width or width > MOST_DENSE:
+            return X, y, weight, None
+        root, centre, _ = compressed(X, y.reshape(len(y), -1), weight, bool(self.fit_intercept))
+        rows = np.zeros(
+            (root.shape[1] + 1, root.shape[1])
+        )  # a shape that does not depend on the rank
+        rows[: len(root)] = root
+        return rows[:, :width], rows[:, width:].reshape(-1, *y.shape[1:]), None, centre
+
+    def _sparse(
+        self, X: np.ndarray, y: np.ndarray, weight: Any, penalty: Any, init: Any = None
+    ) -> Self:
+        dtype, (X, y, weight, centre) = X.dtype, self._shortened(X, y, weight)
+        J, options = (
+            self._objective(penalty, centre is None),
+            {"tol": self.tol, "max_steps": self.max_iter},
+        )
+        if centre is None:
+            return self._keep(solve(J, X, y, weight, init=init, **options))
+        self._keep(
+            fit(J, X, y, init=init and {"weights": init["weights"]}, progress=False, **options)
+        )
+        intercept = centre[X.shape[1] :].reshape(y.shape[1:]) - self.coef_ @ centre[: X.shape[1]]
+        self.coef_, self.intercept_ = self.coef_.astype(dtype), intercept.astype(dtype)
         return self
 
     def _ridge(self, X: np.ndarray, y: np.ndarray, weight: Any, alpha: Any) -> Self:
@@ -95,9 +128,8 @@ class ElasticNet(LeastSquares):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, weight = regression_rows(self, X, y, sample_weight)
         lam = number(self, "alpha") * (len(X) if weight is None else float(weight.sum()))
-        J = self._objective(elastic_net(lam, number(self, "l1_ratio", at_most=1)))
-        init = warm_params(self, y.shape[1:])
-        return self._keep(solve(J, X, y, weight, init=init, tol=self.tol, max_steps=self.max_iter))
+        penalty = elastic_net(lam, number(self, "l1_ratio", at_most=1))
+        return self._sparse(X, y, weight, penalty, warm_params(self, y.shape[1:]))
 
 
 class Lasso(ElasticNet):

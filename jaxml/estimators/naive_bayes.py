@@ -172,7 +172,7 @@ class CategoricalNB(_Counting):
             [],
         )
         for column, (codes, values) in enumerate(
-            zip(known.codes(data.X).T, known.values, strict=True)
+            zip(np.ascontiguousarray(known.codes(data.X).T), known.values, strict=True)
         ):
             cells = np.bincount(
                 codes.clip(0) * data.classes + data.labels, data.weight, len(values) * data.classes
@@ -187,13 +187,23 @@ class CategoricalNB(_Counting):
         self.feature_log_prob_ = [
             np.log((c + alpha) / (c + alpha).sum(1, keepdims=True)) for c in counts
         ]
-        self._tables = [
-            np.vstack([table.T, np.zeros(data.classes)]) for table in self.feature_log_prob_
-        ]
+        # Each column's rows follow a row of zeros, which the code −1 finds.
+        self._table = np.vstack(
+            [np.pad(table.T, ((1, 0), (0, 0))) for table in self.feature_log_prob_]
+        )
+        self._starts = np.cumsum(self.n_categories_ + 1) - self.n_categories_
 
     def _log_likelihoods(self, X: np.ndarray) -> np.ndarray:
-        pairs = zip(self._tables, self._categories.codes(X).T, strict=True)
-        return sum((table[codes] for table, codes in pairs), np.zeros((len(X), 1)))
+        cells, size = (
+            self._categories.codes(X) + self._starts,
+            max(2**18 // X.shape[1] // len(self.classes_), 1),
+        )
+        return np.concatenate(
+            [
+                self._table.take(cells[first : first + size].T, 0).sum(0)
+                for first in range(0, len(X), size)
+            ]
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

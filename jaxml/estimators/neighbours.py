@@ -1,5 +1,6 @@
 """k nearest neighbours."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -40,10 +41,13 @@ class _Neighbours(BaseEstimator):
     def _reading(self) -> dict[str, Any]:
         return AS_THEY_COME if self.metric == "hamming" else {}
 
-    def _store(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> Self:
+    def _store(
+        self, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None, is_part: bool = False
+    ) -> Self:
+        """A part of the rows keeps the categories of the whole."""
         self._rows = np.arange(len(X)) if weight is None else np.flatnonzero(weight)
         self._y, self._weight = y.copy(), None if weight is None else weight.copy()
-        if self.metric == "hamming":
+        if self.metric == "hamming" and not is_part:
             self._categories = Categories([]).extended(X)
         kept = X if len(self._rows) == len(X) else X[self._rows]
         self._index, self.n_samples_fit_ = Index(self._prepared(kept), self._distance()), len(X)
@@ -168,18 +172,19 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             raise ValueError(
                 f"the folds have only {most:g} training rows, fewer than any n_neighbors"
             )
-        scores = []
+        self._store(X, labels, weight)
+        part, scores = copy.copy(self), []
         for train, test in folds:
-            self._store(X[train], labels[train], None if weight is None else weight[train])
-            found = self._search(X[test], int(self.ks_.max()))
-            hits = [self._tally(found, k).argmax(1) == labels[test] for k in self.ks_]
+            part._store(X[train], labels[train], None if weight is None else weight[train], True)
+            found = part._search(X[test], int(self.ks_.max()))
+            hits = [part._tally(found, k).argmax(1) == labels[test] for k in self.ks_]
             scores.append(np.average(hits, 1, counts[test]))
         self.scores_ = np.array(scores)
         self.n_neighbors_, self.best_score_ = (
             int(self.ks_[self.scores_.mean(0).argmax()]),
             self.scores_.mean(0).max(),
         )
-        return self._store(X, labels, weight)
+        return self
 
     @property
     def _k(self) -> int:

@@ -9,7 +9,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from jaxml import penalties
-from jaxml.estimators.base import keep, solve
+from jaxml.estimators.base import keep
 from jaxml.estimators.inputs import labelled_rows, number, regression_rows
 from jaxml.estimators.linear import LeastSquares
 from jaxml.estimators.logistic import Logistic
@@ -109,20 +109,33 @@ class LassoCV(LeastSquares):
         X, y, weight = regression_rows(self, X, y, sample_weight, multi_output=False)
         weight = np.ones_like(y) if weight is None else weight
         self.alphas_, errors = self._grid(X, y, weight), []
-        options: dict[str, Any] = {"tol": self.tol, "max_steps": self.max_iter}
         for split in check_cv(self.cv).split(X, y):
             train, test = Fold(*split).weights(weight)
-            lams = self.alphas_ * train.sum()
-            fits = path(self._lasso, X, y, lams, sample_weight=train, progress=False, **options)
-            rows, params = np.flatnonzero(test), fits.params
-            residuals = X[rows] @ params["weights"].T + params.get("bias", 0) - y[rows, None]
-            errors.append(test[rows] @ residuals**2 / test.sum())
+            weights, biases = self._path(X, y, train)
+            rows = np.flatnonzero(test)
+            errors.append(
+                test[rows] @ np.square(X[rows] @ weights.T + biases - y[rows, None]) / test.sum()
+            )
         self.mse_path_ = np.transpose(errors)
         self.alpha_ = float(self.alphas_[self.mse_path_.mean(1).argmin()])
-        return self._keep(solve(self._lasso(self.alpha_ * weight.sum()), X, y, weight, **options))
+        return self._sparse(X, y, weight, penalties.L1(self.alpha_ * weight.sum()))
 
-    def _lasso(self, lam: float) -> Any:
-        return self._objective(penalties.L1(lam))
+    def _path(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Any]:
+        lams, (X, y, weight, centre) = self.alphas_ * weight.sum(), self._shortened(X, y, weight)
+        params = path(
+            lambda lam: self._objective(penalties.L1(lam), centre is None),
+            X,
+            y,
+            lams,
+            sample_weight=weight,
+            tol=self.tol,
+            max_steps=self.max_iter,
+            progress=False,
+        ).params
+        weights = params["weights"]
+        return weights, params.get("bias", 0) if centre is None else centre[-1] - weights @ centre[
+            :-1
+        ]
 
     def _grid(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         if not isinstance(self.alphas, numbers.Integral):

@@ -15,20 +15,27 @@ def least_squares(
     >>> [round(part.item(), 9) for part in least_squares(X, Y, None, np.zeros(1), True)]
     [2.0, 1.0]
     """
-    width = X.shape[1]
-
-    def design(part: slice) -> np.ndarray:
-        return np.hstack([X[part], Y[part], np.ones((len(Y[part]), int(bias)), X.dtype)])
-
-    root = gram_root(design, len(X), width + Y.shape[1] + bias, weight)
-    lengths, centre = np.linalg.norm(root[:, :width], axis=0), np.zeros(root.shape[1] - bias)
-    if bias:
-        root, centre = centred(root[:, :-1], root[:, -1])
+    width, (root, centre, lengths) = X.shape[1], compressed(X, Y, weight, bias)
     weights = np.zeros((width, Y.shape[1]))
     for strength in np.unique(lam):
         targets, rounding = root[:, width:][:, lam == strength], np.finfo(X.dtype).eps
         weights[:, lam == strength] = _solve(root[:, :width], targets, strength, lengths, rounding)
     return weights, centre[width:] - centre[:width] @ weights
+
+
+def compressed(
+    X: np.ndarray, Y: np.ndarray, weight: np.ndarray | None, bias: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A few rows of (x, y) that give any weights the same squared error, with the best bias taken
+    out; the mean of (x, y), from which that bias follows; and the length of each column of X."""
+
+    def design(part: slice) -> np.ndarray:
+        return np.hstack([X[part], Y[part], np.ones((len(Y[part]), int(bias)), X.dtype)])
+
+    root = gram_root(design, len(X), X.shape[1] + Y.shape[1] + bias, weight)
+    lengths = np.linalg.norm(root[:, : X.shape[1]], axis=0)
+    root, centre = centred(root[:, :-1], root[:, -1]) if bias else (root, np.zeros(root.shape[1]))
+    return root, centre, lengths
 
 
 def _solve(

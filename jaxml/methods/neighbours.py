@@ -17,7 +17,7 @@ from jax import Array, lax
 from jaxml.core.code import captured, functions_in
 from jaxml.core.programs import small_program
 from jaxml.fitting.task import precision
-from jaxml.methods.distances import Distance, Minkowski
+from jaxml.methods.distances import Distance, Hamming, Minkowski
 from jaxml.solvers.driver import full_precision
 
 _TREE_DIMENSIONS = 10
@@ -94,7 +94,7 @@ class Index:
             left, range(block * _BLOCKS_A_CALL, len(left), block * _BLOCKS_A_CALL)
         ):
             # Few sizes of block, and a traced number of them, let all batches share their programs.
-            size = block if len(part) > 16 else min(16 if len(part) > 1 else 1, block)
+            size = min(4 ** (((len(part) - 1).bit_length() + 1) // 2), block)
             blocks = np.zeros((_BLOCKS_A_CALL, size, queries.shape[1]), queries.dtype)
             blocks.reshape(-1, queries.shape[1])[: len(part)] = queries[part]
             with precision(self._dtype):
@@ -161,6 +161,7 @@ def _table(screen: _Screen, rows: Array) -> Array:
 def _least(values: Array, count: int) -> tuple[Array, Array]:
     """The `count`-th least of each row, and the places of the least. They lie in the groups with
     the least minima, and minima are far quicker to find than ranks."""
+    values = jnp.pad(values, ((0, 0), (0, -values.shape[1] % _GROUP)), constant_values=jnp.inf)
     groups = values.shape[1] // _GROUP
     if groups < 4 * count:
         top, index = lax.top_k(-values, count)
@@ -186,13 +187,19 @@ def _search(
     _: Hashable,
 ) -> tuple[Array, Array, Array]:
     k, candidates = sizes
-    to_rows = jax.vmap(distance, (None, 0))
+    to_rows, columns = jax.vmap(distance, (None, 0)), rows.T
 
     def of_block(queries: Array) -> tuple[Array, Array, Array]:
         if candidates == len(rows):
             index, bound = jnp.tile(jnp.arange(len(rows)), (len(queries), 1)), jnp.inf
         elif screen is not None:
             index, bound = screen.nearest(queries, candidates)
+        elif isinstance(distance, Hamming) and rows.shape[1] <= 64 and rows.size < 2**23:
+            # Ties abound. The row's number breaks them, within the same float.
+            pairs = zip(queries.T, columns, strict=True)
+            unlike = sum((mine[:, None] != theirs).astype(jnp.float32) for mine, theirs in pairs)
+            keys = unlike * len(rows) + jnp.arange(len(rows), dtype=jnp.float32)
+            index, bound = _least(keys, candidates)[1], jnp.inf
         else:  # ranks are quick in float32 alone
             every = jax.vmap(to_rows, (0, None))(queries, rows)
             top, index = lax.top_k(-every.astype(jnp.float32), candidates)

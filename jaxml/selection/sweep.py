@@ -102,7 +102,10 @@ class Sweep:
         problems = [replace(task.problem, rows=rows) for task in run]
         jobs = [plan(p, self._solver, tol, steps) for p in problems]
         near: Sequence[Outcome | None] = [None] * len(run)
-        has_neighbours = len(run) > 1 or start is not None
+        # A lone fit joins in only where that spares it the driver's programs.
+        has_neighbours = len(run) > 1 or (
+            start is not None and (weight is not None or problems[0].kinks)
+        )
         if has_neighbours and self._solver is None and steps is None and can_share(problems[0]):
             near = solve_together(jobs, run[0].init if start is None else start)
         for task, job, outcome in zip(run, jobs, near, strict=True):
