@@ -298,3 +298,29 @@ def test_a_network_resumes_with_its_optimisers_memory():
     assert whole.score(X - 2, rings) > 0.95 and len(seen) < 10
     stopped = ours.MLPClassifier(early_stopping=True, **settings).fit(X - 2, rings)
     assert stopped.n_iter_ == np.argmax(stopped.validation_scores_) + 12
+
+
+def test_categories_keep_their_types_in_lists_and_frames():
+    frame = pd.DataFrame(
+        {"t": pd.Categorical(list("aab")), "n": pd.array([1, 2, 2]), "b": [True, False, True]}
+    )
+    found = ours.CategoricalNB().fit(frame, [0, 1, 1]).predict_proba(frame[1:2])
+    listed = ours.CategoricalNB().fit(frame.to_numpy().tolist(), [0, 1, 1])
+    np.testing.assert_allclose(listed.predict_proba([["a", 2.0, 0]]), found)
+    np.testing.assert_allclose(found[0, 0] / found[0, 1], (1 / 2) * (2 / 27) / (3 / 16))
+    with pytest.raises(ValueError, match=r"missing: column 0\[1\]"):
+        ours.CategoricalNB().fit([["a"], [np.nan]], [0, 1])
+    with pytest.raises(ValueError, match=r"missing: y\[1\]"):
+        ours.GaussianNB().fit([[0], [1]], ["a", np.nan])
+    with pytest.raises(TypeError, match="column 't'"):
+        ours.Ridge().fit(frame, [0, 1, 1])
+
+
+def test_kernel_ridge_is_right_or_refuses_on_shifted_columns():
+    rows = X + 1e8
+    expected = rows @ np.linalg.lstsq(np.vstack([rows, np.eye(3)]), np.append(VALUES, [0, 0, 0]))[0]
+    np.testing.assert_allclose(
+        ours.KernelRidge().fit(rows, VALUES).predict(rows), expected, atol=1e-5
+    )
+    with pytest.raises(ValueError, match="drowns alpha"):
+        ours.KernelRidge(kernel="poly").fit(rows, VALUES)

@@ -33,7 +33,7 @@ class Categories:
     def codes(self, X: np.ndarray) -> np.ndarray:
         """The place of each entry among its column's values, or −1."""
         if self._table is not None and (small := _as_bytes(X)) is not None:
-            starts = np.arange(0, self._table.size, _MOST_LOOKED_UP, np.int32)
+            starts = np.arange(0, self._table.size, _MOST_LOOKED_UP, dtype=np.int32)
             return self._table.take(small + starts)
         codes = np.empty(X.shape[::-1], np.int32)
         for number, (values, column) in enumerate(zip(self.values, _columns(X), strict=True)):
@@ -62,9 +62,13 @@ def _columns(X: np.ndarray) -> list[np.ndarray]:
     """Each with a type of its own, in place of Python objects."""
     if X.dtype.kind != "O":
         return list(np.ascontiguousarray(X.T))
-    columns = [np.array(column.tolist()) for column in X.T]
-    for number, column in enumerate(columns):
-        if column.dtype.kind == "O":
-            as_labels(f"column {number}", column)
-            raise TypeError(f"column {number} must hold all text or all numbers")
-    return columns
+    return [_typed(f"column {number}", column) for number, column in enumerate(X.T)]
+
+
+def _typed(name: str, column: np.ndarray) -> np.ndarray:
+    typed = np.array(column.tolist())
+    is_text = {issubclass(kind, str) for kind in set(map(type, column))}
+    if typed.dtype.kind == "O" or len(is_text) > 1:
+        as_labels(name, column)
+        raise TypeError(f"{name} must hold all text or all numbers")
+    return as_labels(name, typed)

@@ -32,8 +32,8 @@ class Backtest(NamedTuple):
 class Forecaster(BaseEstimator):
     """Predicts each value of a series from those `lags` before it: a list, or all up to a number.
 
-    `estimator` is an `Objective` or any scikit-learn estimator; by default, least squares. The series
-    holds numbers, a row of numbers for several series, or labels if the estimator is a classifier.
+    `estimator` is an `Objective` or any scikit-learn estimator; by default, least squares. The
+    series holds numbers, rows of numbers for several series, or labels for a classifier.
     X holds further columns that are known in advance, with a row for each time.
     """
 

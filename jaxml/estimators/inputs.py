@@ -1,5 +1,5 @@
-"""Data as scikit-learn's conventions read them. Clean arrays skip its checks, which cost more than a
-small prediction does."""
+"""Data as scikit-learn's conventions read them. Clean arrays skip its checks, which cost more
+than a small prediction does."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxml.core.settings import checked_number
-from jaxml.fitting.inputs import as_finite, as_numbers, read_weights
+from jaxml.fitting.inputs import as_finite, as_labels, as_numbers, column_names, read_weights
 from jaxml.methods.class_moments import Labelled
 from jaxml.objective import count_rows
 
@@ -25,6 +25,23 @@ def _is_clean(estimator: Any, X: Any) -> bool:
     return np.isfinite(total) and not hasattr(estimator, "feature_names_in_")
 
 
+def _validated(estimator: Any, X: Any, dtype: Any = _FLOATS, **options: Any) -> Any:
+    """With no `dtype`, each entry keeps its own type."""
+    if dtype is None and not isinstance(X, np.ndarray):
+        return validate_data(estimator, X, dtype=object, ensure_all_finite=False, **options)
+    try:
+        return validate_data(estimator, X, dtype=dtype, **options)
+    except (TypeError, ValueError):
+        if column_names(X) is not None:
+            as_numbers("X", X)  # which names the column at fault
+        raise
+
+
+def _require_labels(y: Any) -> None:
+    if isinstance(y, list) or getattr(getattr(y, "dtype", None), "kind", None) == "O":
+        as_labels("y", y)
+
+
 def new_rows(estimator: Any, X: Any, **options: Any) -> np.ndarray:
     """For a fitted estimator."""
     if (
@@ -34,7 +51,7 @@ def new_rows(estimator: Any, X: Any, **options: Any) -> np.ndarray:
     ):
         return X
     check_is_fitted(estimator)
-    return validate_data(estimator, X, reset=False, **({"dtype": _FLOATS} | options))
+    return _validated(estimator, X, reset=False, **options)
 
 
 def training_rows(
@@ -58,8 +75,7 @@ def training_rows(
     ):
         estimator.n_features_in_ = X.shape[1]
     else:
-        options = {"dtype": _FLOATS} | options
-        X, y = validate_data(estimator, X, y, reset=reset, multi_output=multi_output, **options)
+        X, y = _validated(estimator, X, y=y, reset=reset, multi_output=multi_output, **options)
     if sample_weight is None:
         return X, y, None
     given = np.full(len(X), sample_weight) if np.isscalar(sample_weight) else sample_weight
@@ -80,6 +96,7 @@ def labelled_rows(
     estimator: Any, X: Any, y: Any, sample_weight: Any, least: int = 1, **options: Any
 ) -> Labelled:
     """Also sets `classes_`, and applies the estimator's `class_weight`."""
+    _require_labels(y)
     X, y, weight = training_rows(estimator, X, y, sample_weight, **options)
     if y.dtype.kind not in "biu":
         check_classification_targets(y)
@@ -94,6 +111,7 @@ def more_labelled_rows(
     estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any, **options: Any
 ) -> Labelled:
     """For `partial_fit`, whose first call names all the classes."""
+    _require_labels(y)
     is_first = not hasattr(estimator, "classes_")
     if is_first and classes is None:
         raise ValueError("classes must be passed on the first call to partial_fit")

@@ -4,7 +4,6 @@ import functools
 from typing import Any, Self
 
 import numpy as np
-import scipy.linalg
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
@@ -85,12 +84,21 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, WithKernel):
         X, y, weight = regression_rows(self, X, y, sample_weight)
         Y, self.kernel_ = y.reshape(len(y), -1), self._kernel_for(X, weight)
         alphas = np.broadcast_to(number(self, "alpha"), Y.shape[1])
+        self._weights: Any = None
+        dual: Any
+        if self.kernel == "linear" and alphas.all() and X.shape[1] <= MOST_COLUMNS:
+            # The weights themselves are quicker to find, and offsets cost them no digits.
+            weights = least_squares(X, Y, weight, alphas, False)[0]
+            dual = ((Y - X @ weights).T * (1 if weight is None else weight)).T / alphas
+            self._weights, self.dual_coef_ = (a.reshape(-1, *y.shape[1:]) for a in (weights, dual))
+            self.X_fit_ = X.copy()
+            return self
         count = self._centre_count(10_000, 2000, len(X))
         rows = kernels.draw_rows(X, count, weight, check_random_state(self.random_state))
         dual = None
         if count == len(X) and np.ptp(alphas) == 0 and alphas[0] > 0:
             self.X_fit_ = X[rows].astype(float)
-            dual = _dual(
+            dual = kernels.ridge_dual(
                 self.kernel_,
                 self.X_fit_,
                 Y[rows],
@@ -104,22 +112,16 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, WithKernel):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._expansion(X)
-
-
-def _dual(kernel: kernels.Kernel, X: np.ndarray, Y: np.ndarray, ridge: Any) -> np.ndarray | None:
-    """(K + ridge)⁻¹·Y, or None if the ridge is too faint to make that definite."""
-    matrix = kernels.expansion(kernel, X, X)
-    matrix[np.diag_indices(len(X))] += ridge
-    factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
-    return None if failed else scipy.linalg.lapack.dpotrs(factor, Y, lower=True)[0]
+        if getattr(self, "_weights", None) is None:
+            return self._expansion(X)
+        return new_rows(self, X) @ self._weights
 
 
 class KernelLogisticRegression(WithProbabilities, WithDecisions, WithKernel):
     """Minimises C·Σ log loss + ½·‖f‖² in the kernel's norm, with a free intercept.
 
-    By default it is exact up to 3,000 rows, and beyond that uses 2,000 of them as centres. A quarter
-    of those are drawn at random, and the rest where a fit on that quarter errs.
+    By default it is exact up to 3,000 rows, and beyond that uses 2,000 of them as centres. A
+    quarter of those are drawn at random, and the rest where a fit on that quarter errs.
     """
 
     def __init__(

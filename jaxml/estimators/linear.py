@@ -30,6 +30,11 @@ class LeastSquares(LinearRegressor):
             models.Linear(bias=bias and bool(self.fit_intercept)), losses.Squared(), penalty
         )
 
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, Any]:
+        """scikit-learn's penalised models take a single column of y as a vector."""
+        X, y, weight = regression_rows(self, X, y, sample_weight)
+        return X, y[:, 0] if y.shape[1:] == (1,) else y, weight
+
     def _keep(self, fit: Fit) -> Self:
         self.coef_, self.intercept_ = (
             fit.params["weights"].T,
@@ -105,7 +110,7 @@ class Ridge(LeastSquares):
         keep(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._ridge(*regression_rows(self, X, y, sample_weight), number(self, "alpha"))
+        return self._ridge(*self._rows(X, y, sample_weight), number(self, "alpha"))
 
 
 class ElasticNet(LeastSquares):
@@ -126,7 +131,7 @@ class ElasticNet(LeastSquares):
         keep(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y, weight = regression_rows(self, X, y, sample_weight)
+        X, y, weight = self._rows(X, y, sample_weight)
         lam = number(self, "alpha") * (len(X) if weight is None else float(weight.sum()))
         penalty = elastic_net(lam, number(self, "l1_ratio", at_most=1))
         return self._sparse(X, y, weight, penalty, warm_params(self, y.shape[1:]))

@@ -44,7 +44,7 @@ class Logistic(WithProbabilities, LinearClassifier):
 class LogisticRegression(Logistic):
     """Minimises C·Σ log loss + l1_ratio·‖w‖₁ + ½·(1 − l1_ratio)·‖w‖².
 
-    `penalty` may say the same as "l2" or "l1". With `penalty=None` or an infinite `C` there is none.
+    `penalty` may be "l2" or "l1". With None or an infinite `C` there is none.
     """
 
     def __init__(

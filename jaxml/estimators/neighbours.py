@@ -66,7 +66,7 @@ class _Neighbours(BaseEstimator):
             return self._categories.codes(X)
         if self.metric != "cosine":
             return X
-        # Between unit rows, half the squared distance is the cosine's. Zeros get an axis of their own.
+        # Between unit rows, half the squared distance is the cosine's. Zeros get their own axis.
         lengths = np.linalg.norm(X, axis=1, keepdims=True)
         return np.hstack([X / np.where(lengths > 0, lengths, 1), lengths == 0])
 
@@ -79,7 +79,7 @@ class _Neighbours(BaseEstimator):
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
-        """The distances and the indices of each row's nearest. Without X, those of the training rows."""
+        """The distances and indices of each row's nearest. Without X, of each training row's."""
         k = check_count("n_neighbors", self._k if n_neighbors is None else n_neighbors)
         if X is not None:
             found = self._search(new_rows(self, X, **self._reading), k)
@@ -114,10 +114,10 @@ class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbours):
 
 
 class KNeighborsClassifier(ClassifierMixin, _Neighbours):
-    """The vote of the nearest rows, found exactly. A tied vote goes to the class that is nearest.
+    """The vote of the nearest rows, found exactly. A tie goes to the class that is nearest.
 
-    `metric` is "minkowski" with any `p`, "euclidean", "manhattan", "chebyshev", "cosine", "hamming"
-    for columns of categories, or a JAX function of two rows. A row of weight 3 fills three places.
+    `metric` is "minkowski" with any `p`, "euclidean", "manhattan", "chebyshev", "cosine",
+    "hamming" for columns of categories, or a JAX function of two rows.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

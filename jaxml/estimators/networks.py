@@ -42,6 +42,8 @@ _sgd = functools.lru_cache(maxsize=64)(optax.sgd)  # an equal one shares its pro
 
 
 class _Network(BaseEstimator):
+    loss_curve_: list[float]
+
     def __init__(
         self,
         hidden_layer_sizes: Any = (100,),
@@ -72,10 +74,13 @@ class _Network(BaseEstimator):
         if not (self.warm_start and hasattr(self, "coefs_")):
             self._begin(X, outputs)
         if choice(self, "solver", {"adam": False, "sgd": False, "lbfgs": True}):
+            if self.early_stopping:
+                raise ValueError('early_stopping is for the solvers "adam" and "sgd"')
             J = self._objective(loss, number(self, "alpha"))
             options = {"solver": solvers.LBFGS(), "tol": self.tol, "max_steps": self.max_iter}
             fit = solve(J, X, y, weight, init=self._params, **options)
             self._keep(fit.params)
+            self.status_ = fit.status
             self.n_iter_, self.loss_ = max(fit.steps, 1), fit.value / fit.total_weight
             return self
         held_out = None

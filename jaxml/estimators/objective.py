@@ -84,8 +84,8 @@ class _FromObjective(BaseEstimator):
 
 
 class Regressor(RegressorMixin, _FromObjective):
-    """`J` is an `Objective`, or a function that makes one from the dict `hyper`. The other arguments
-    are those of `jaxml.fit`, whose result is `fit_`.
+    """`J` is an `Objective`, or a function that makes one from the dict `hyper`. The other
+    arguments are those of `jaxml.fit`, whose result is `fit_`.
 
     Numbers within them are parameters too, as in `set_params(J__penalty__lam=0.1, hyper__width=2)`.
     """

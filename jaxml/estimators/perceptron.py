@@ -48,8 +48,8 @@ class Perceptron(LinearClassifier):
         self._train(data, check_count("max_iter", self.max_iter))
         if not self.converged_:
             message = (
-                f"{self.status_} after {self.n_iter_} epochs, with {self.mistakes_} mistakes in the "
-                "last. Perhaps no plane separates the classes: try average=True"
+                f"{self.status_} after {self.n_iter_} epochs, with {self.mistakes_} mistakes in "
+                "the last. Perhaps no plane separates the classes: try average=True"
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self

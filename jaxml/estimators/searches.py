@@ -66,7 +66,7 @@ class RidgeCV(LeastSquares):
         keep(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y, weight = regression_rows(self, X, y, sample_weight)
+        X, y, weight = self._rows(X, y, sample_weight)
         if len(X) < 2:
             raise ValueError("cross-validation needs two rows, but there is only 1 sample")
         alphas = np.atleast_1d(number(self, "alphas")).tolist()
@@ -89,7 +89,7 @@ class RidgeCV(LeastSquares):
 
 
 class LassoCV(LeastSquares):
-    """`Lasso` with the best of `alphas`: those given, or that many down to `eps` times the largest."""
+    """`Lasso` with the best of `alphas`: a list, or that many down to `eps` times the most."""
 
     def __init__(
         self,
@@ -151,7 +151,7 @@ class LassoCV(LeastSquares):
 
 
 class LogisticRegressionCV(Logistic):
-    """`LogisticRegression` with the best of `Cs`, or of that many from 1e-4 to 1e4, and `l1_ratios`."""
+    """`LogisticRegression` with the best `l1_ratios` and `Cs`: a list, or a count from 1e-4 on."""
 
     def __init__(
         self,

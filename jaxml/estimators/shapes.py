@@ -17,7 +17,7 @@ class ShapeContextClassifier(ClassifierMixin, BaseEstimator):
     """The vote of the nearest shapes, by shape contexts of `n_points` contour points.
 
     X is an array of (image, row, column), or has a row for each square image. An image shows one
-    shape on a plain ground, which its corner shows. Only a `shortlist` of similar images is matched.
+    shape on a plain ground, which its corner shows. Only a `shortlist` of like images is matched.
     """
 
     def __init__(self, n_neighbors: int = 3, *, shortlist: int = 15, n_points: int = 64) -> None:
@@ -29,7 +29,7 @@ class ShapeContextClassifier(ClassifierMixin, BaseEstimator):
         self.image_shape_ = shape if len(shape) == 2 else (math.isqrt(X.shape[1]),) * 2
         if math.prod(self.image_shape_) != X.shape[1] or min(self.image_shape_) < 4:
             raise ValueError(
-                f"X needs images of 4 × 4 or more, as (image, row, column) or as square rows, not {shape}"
+                f"X needs images of 4 × 4 or more, flat only if square, not of shape {shape}"
             )
         if check_count("n_neighbors", self.n_neighbors) > check_count("shortlist", self.shortlist):
             raise ValueError("n_neighbors cannot be more than the shortlist")

@@ -66,7 +66,7 @@ class PolynomialFeatures(_Features):
 
 
 class RBFFeatures(ClassNamePrefixFeaturesOutMixin, _Features):
-    """exp(−gamma·‖x − prototype‖²) for the `prototypes` given, or for `n_components` random rows."""
+    """exp(−gamma·‖x − prototype‖²) for the `prototypes` given, or `n_components` random rows."""
 
     def __init__(
         self,

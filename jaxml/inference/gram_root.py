@@ -37,7 +37,7 @@ def shortened(rows: np.ndarray) -> np.ndarray:
 
 
 def centred(root: np.ndarray, ones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The root for centred rows, and their mean. `ones` is the column that a constant feature got."""
+    """The root for centred rows, and their mean. `ones` is a constant feature's column."""
     mean = ones @ root / (ones @ ones or 1)
     return root - np.outer(ones, mean), mean
 

@@ -125,7 +125,7 @@ class Shrinkage(NamedTuple):
 
 def _decomposed(matrix: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The SVD, without the singular values that are only rounding, and with at most `most`."""
-    is_used = matrix.any(0)
+    is_used = np.abs(matrix).sum(0) > 0
     span, sizes, turn = np.linalg.svd(matrix[:, is_used], full_matrices=False)
     rank = min(np.sum(sizes > 1e-14 * sizes.max(initial=0)), max(most, 0))
     axes = np.zeros((rank, len(is_used)))

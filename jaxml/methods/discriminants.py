@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from jaxml.inference.gram_root import MOST_COLUMNS, gram_root
 from jaxml.methods.class_moments import Labelled
@@ -23,7 +24,9 @@ class LinearDiscriminant(NamedTuple):
 def scatter_root(data: Labelled, means: np.ndarray) -> np.ndarray:
     """R, where RᵀR is the covariance within classes. Constant columns are exactly zero."""
     X, centres = data.X, means.astype(data.X.dtype)
-    root = gram_root(lambda part: X[part] - centres[data.labels[part]], *X.shape, data.weight)
+    root = gram_root(
+        lambda part: X[part] - centres[data.labels[part]], len(X), X.shape[1], data.weight
+    )
     root = root / np.sqrt(data.totals.sum())
     rounding = 32 * np.finfo(X.dtype).eps * np.abs(means[data.totals > 0]).max(0)
     return root * (np.linalg.norm(root, axis=0) > rounding)
@@ -36,7 +39,8 @@ def covariance(data: Labelled, means: np.ndarray, shrinkage: Shrinkage) -> np.nd
     totals = data.totals
     if shrinkage == "auto" and np.count_nonzero(totals) > 1:
         parts = (
-            totals[k] * covariance(data.of_class(k), means, "auto") for k in np.flatnonzero(totals)
+            totals[k] * covariance(data.of_class(k), means, "auto")
+            for k in np.flatnonzero(totals).tolist()
         )
         return sum(parts, np.zeros((width, width))) / totals.sum()
     root = scatter_root(data, means)
@@ -71,7 +75,7 @@ def linear_discriminant(
         variances, axes = np.linalg.eigh(matrix[is_used][:, is_used] * scale * scale[:, None])
     else:
         root = scatter_root(data, means)
-        is_used = root.any(0)
+        is_used = np.abs(root).sum(0) > 0
         scale = 1 / np.linalg.norm(root[:, is_used], axis=0)
         axes, sizes, _ = np.linalg.svd((root[:, is_used] * scale).T, full_matrices=False)
         variances = sizes**2
@@ -97,8 +101,6 @@ class Singular(ValueError):
 
 def inverse_root(matrix: np.ndarray, rounding: float) -> np.ndarray:
     """The upper triangular W for which W·Wᵀ is the inverse."""
-    from scipy.linalg import lapack
-
     if (matrix.diagonal() <= 0).any():
         raise Singular(int(matrix.diagonal().argmin()), True)
     factor, failed_at = lapack.dpotrf(matrix)

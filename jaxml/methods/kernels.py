@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.tree_util import Partial
+from scipy.linalg import get_blas_funcs, lapack
 
 from jaxml.core.code import as_argument, captured, functions_in
 from jaxml.core.pytree import pytree, static
@@ -91,6 +92,16 @@ def _expanded(kernel: _Kernel, centres: Array, mix: Array | None, x: Array) -> A
     return values if mix is None else values @ mix
 
 
+def ridge_dual(kernel: Kernel, X: np.ndarray, Y: np.ndarray, ridge: Any) -> np.ndarray | None:
+    """(K + ridge)⁻¹·Y, or None if the ridge is too faint to make that definite."""
+    matrix = expansion(kernel, X, X)
+    if (largest := matrix.diagonal().max()) > max(1e13 * np.min(ridge), 1e6):
+        raise ValueError(f"the kernel reaches {largest:.1g}, which drowns alpha: scale the columns")
+    matrix[np.diag_indices(len(X))] += ridge
+    factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    return None if failed else lapack.dpotrs(factor, Y, lower=True)[0]
+
+
 class Nystroem(NamedTuple):
     """Features that give the kernel exactly between any row and a centre."""
 
@@ -101,8 +112,6 @@ class Nystroem(NamedTuple):
     @classmethod
     def of(cls, kernel: Kernel, centres: np.ndarray) -> "Nystroem":
         """Centres that the others explain are dropped."""
-        from scipy.linalg import lapack
-
         matrix = expansion(kernel, centres.astype(float), centres.astype(float))
         floor = 100 * np.finfo(centres.dtype).eps * np.abs(matrix.diagonal()).max()
         factor, order, rank, _ = lapack.dpstrf(matrix, tol=floor)
@@ -114,8 +123,6 @@ class Nystroem(NamedTuple):
         return cls(kernel, centres[order[:rank] - 1], whitening.astype(centres.dtype))
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        from scipy.linalg import get_blas_funcs
-
         values = expansion(self.kernel, X, self.centres)
         multiply = get_blas_funcs("trmm", [values])  # in place, in half the time of a full product
         return multiply(1, self.whitening, values.T, trans_a=True, overwrite_b=True).T

@@ -48,7 +48,7 @@ def _solve(
         return np.linalg.solve(root.T @ root + lam * np.eye(len(lengths)), root.T @ targets)
     # The rank is found on columns of one length, so that it does not depend on their units.
     span, sizes, axes = np.linalg.svd(root * scale, full_matrices=False)
-    rank = np.sum(sizes > 8 * rounding * max(sizes.max(initial=0), 1))
+    rank = int(np.sum(sizes > 8 * rounding * max(sizes.max(initial=0), 1)))
     targets, sizes, axes = span[:, :rank].T @ targets, sizes[:rank, None], axes[:rank]
     if rank == len(lengths) and not lam:
         return scale[:, None] * (axes.T @ (targets / sizes))

@@ -190,6 +190,7 @@ def _search(
     to_rows, columns = jax.vmap(distance, (None, 0)), rows.T
 
     def of_block(queries: Array) -> tuple[Array, Array, Array]:
+        bound: Any
         if candidates == len(rows):
             index, bound = jnp.tile(jnp.arange(len(rows)), (len(queries), 1)), jnp.inf
         elif screen is not None:

@@ -45,7 +45,7 @@ def contour(image: Array, count: int) -> Contour:
     ]:
         is_crossed = (level[here] > 0) != (level[there] > 0)
         share = jnp.where(is_crossed, level[here] / (level[here] - level[there]), 0)
-        places.append((grid[here] + share[..., None] * np.float32(step)).reshape(-1, 2))
+        places.append((grid[here] + share[..., None] * np.array(step, "f4")).reshape(-1, 2))
         crosses.append(is_crossed.ravel())
     rows, columns = jnp.concatenate(places).T
 
@@ -101,13 +101,13 @@ class Spline(NamedTuple):
         spline = cls(knots, unit, knots, unit)
         top = spline._basis(knots)
         system = jnp.vstack([top, jnp.pad(top[:, count:].T, ((0, 0), (0, 3)))])
-        ridge = jnp.append(stiffness, np.float32([-1e-4] * 3))
+        ridge = jnp.append(stiffness, np.array([-1e-4] * 3, "f4"))
         moves = jnp.pad(targets - knots, ((0, 3), (0, 0))) / unit
         coefficients = jnp.linalg.solve(system + jnp.diag(ridge), moves)
         bent = coefficients[:count]
         return cls(knots, unit, coefficients, jnp.sum(bent * (top[:, :count] @ bent)))
 
-    def __call__(self, points: Array) -> Array:
+    def __call__(self, points: Any) -> Array:
         return points + self.unit * self._basis(points) @ self.coefficients
 
     def _basis(self, points: Array) -> Array:
@@ -125,7 +125,7 @@ def upright(image: Array) -> Array:
     centre = jnp.sum(share * grid, (1, 2), keepdims=True)
     down, across = grid - centre
     slant = jnp.sum(share * down * across) / (jnp.sum(share * down**2) + 0.1)
-    down, across = grid - (np.float32(image.shape)[:, None, None] - 1) / 2
+    down, across = grid - (np.array(image.shape, "f4")[:, None, None] - 1) / 2
     return _sample(ink, jnp.stack([down + centre[0], across + centre[1] + slant * down], -1))
 
 
@@ -172,9 +172,9 @@ def _align(one: Contour, other: Contour, partners: Array) -> tuple[Spline, Array
     apart = jnp.sum((targets - one.points) ** 2, 1)
     doubt = 1 + (apart / (apart.mean() / 2 + 1e-9)) ** 2
     spline = Spline.through(one.points, targets, _STIFFNESS * doubt)
-    points, tangents = spline(one.points), one.normals[:, ::-1] * np.float32([1, -1])
+    points, tangents = spline(one.points), one.normals[:, ::-1] * np.array([1, -1], "f4")
     tangents = _unit(spline(one.points + 0.3 * tangents) - points)
-    return spline, costs(Contour(points, tangents[:, ::-1] * np.float32([-1, 1])), other)
+    return spline, costs(Contour(points, tangents[:, ::-1] * np.array([-1, 1], "f4")), other)
 
 
 @_batched

@@ -42,5 +42,5 @@ def tally(labels: np.ndarray, votes: np.ndarray, classes: int) -> np.ndarray:
     closeness = np.zeros(rows * classes)
     for rank in reversed(range(k)):
         closeness[cells[:, rank]] = 1 - rank / k
-    totals = (totals * (1 + 1e-11 * closeness)).reshape(rows, classes)
-    return totals / totals.sum(1, keepdims=True)
+    nudged = (totals * (1 + 1e-11 * closeness)).reshape(rows, classes)
+    return nudged / nudged.sum(1, keepdims=True)

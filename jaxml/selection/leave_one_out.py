@@ -91,7 +91,7 @@ def _one_by_one(sweep: Sweep, run: Sequence[Task], measure: Measure) -> Iterator
         left = Left(kept, out, outcome.params, outcome.status)
         is_quadratic = structure.linear and structure.quadratic_loss and structure.quadratic_penalty
         if not outcome.has_failed and (problem.kinks or not is_quadratic):
-            for row in np.flatnonzero(~(np.abs(leverage) <= _MOST_LEVERAGE)):
+            for row in np.flatnonzero(~(np.abs(leverage) <= _MOST_LEVERAGE)).tolist():
                 left = _refitted(sweep, task, measure, left, row)
         yield left
 

@@ -30,7 +30,8 @@ _MESSAGES = {
         "A kink in J, or a start on a saddle, stops a solver in the same way."
     ),
     Status.MAX_STEPS: (
-        "The steps ran out first. Raise max_steps, scale the columns, or try another solver."
+        "The steps ran out first. Raise max_steps (an estimator's max_iter), scale the columns, "
+        "or try another solver."
     ),
     Status.UNBOUNDED: (
         "J has no finite optimum: it keeps falling as the parameters grow, as it does when classes "
