@@ -137,7 +137,7 @@ class KNeighborsClassifier(ClassifierMixin, _Neighbours):
 
 
 class KNeighborsClassifierCV(KNeighborsClassifier):
-    """`KNeighborsClassifier` with the most accurate of `n_neighbors`: a list, or all up to a number.
+    """`KNeighborsClassifier` with the best of `n_neighbors`: a list, or all up to a number.
 
     One search a fold serves every k. `scores_` has the accuracy of each fold and each of `ks_`.
     A number as `cv` gives stratified folds, shuffled from `random_state`.
