@@ -7,11 +7,30 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-from benchmarks import classifiers, curves, harness, linear, networks, regression, selection, sparse
+from benchmarks import (
+    classifiers,
+    curves,
+    harness,
+    linear,
+    networks,
+    regression,
+    selection,
+    sparse,
+    unsupervised,
+)
 
 CASES = {
     case.__name__: case
-    for module in (linear, networks, sparse, regression, curves, selection, classifiers)
+    for module in (
+        linear,
+        networks,
+        sparse,
+        regression,
+        curves,
+        selection,
+        classifiers,
+        unsupervised,
+    )
     for case in module.CASES
 }
 

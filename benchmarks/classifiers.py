@@ -13,14 +13,14 @@ from benchmarks.linear import Fitter
 _OURS = "jaxml.estimators."
 
 
-def _made(path: str, **options: Any) -> Any:
+def made(path: str, **options: Any) -> Any:
     module, _, name = path.rpartition(".")
     return getattr(importlib.import_module(module), name)(**options)
 
 
 def classify(path: str, options: dict[str, Any], setting: Any) -> Fitter:
     more = setting if isinstance(setting, dict) else {}
-    estimator = _made(path, **options, **more)
+    estimator = made(path, **options, **more)
     return lambda X, y, X_test: estimator.fit(X, y).predict(X_test)
 
 
@@ -53,7 +53,7 @@ def knn_mnist() -> Race:
 
 
 def our_choice(metric: str, _: Any) -> Fitter:
-    search = _made(_OURS + "KNeighborsClassifierCV", metric=metric)
+    search = made(_OURS + "KNeighborsClassifierCV", metric=metric)
     return lambda X, y: search.fit(X, y).best_score_
 
 

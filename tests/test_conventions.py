@@ -16,13 +16,20 @@ SETTINGS = {
     "MLPRegressor": {"hidden_layer_sizes": 10, "max_iter": 100, "learning_rate_init": 0.02},
     "LassoCV": {"alphas": 5, "cv": 3},
     "LogisticRegressionCV": {"Cs": [0.01, 1.0], "cv": 3, "scoring": "neg_log_loss"},
+    "KMeans": {"n_clusters": 3},
+    "MiniBatchKMeans": {"n_clusters": 3},
+    "VectorQuantizer": {"n_codes": 3},
+    "ProductQuantizer": {"n_codes": 3, "n_subvectors": 2},
+    "LocalOutlierFactor": {"novelty": True, "n_neighbors": 5},
     "Perceptron": {"max_iter": 20, "average": True},
     "QuadraticDiscriminantAnalysis": {"reg_param": 0.01},
 }
 # scikit-learn's own estimators fail this too, where the order of the rows matters.
 ORDER_MATTERS = {"check_sample_weight_equivalence_on_dense_data": "a row's repeats are apart"}
-EXPECTED = {"Perceptron": ORDER_MATTERS}
-NO_TABLES = "Forecaster", "ShapeContextClassifier"
+RANDOM_STARTS = "KMeans", "MiniBatchKMeans", "VectorQuantizer", "ProductQuantizer"
+EXPECTED = dict.fromkeys(["Perceptron", *RANDOM_STARTS], ORDER_MATTERS)
+EXPECTED["PCA"] = dict.fromkeys(ORDER_MATTERS, "a wide table has a component for each row")
+NO_TABLES = "AssociationRules", "Forecaster", "ShapeContextClassifier"
 
 
 @pytest.mark.conventions

@@ -22,7 +22,7 @@ _LEAST_BYTES = 2**24
 class Borrowed:
     middle: Array  # flat
     skipped: Array  # elements before `middle`; traced, so any address runs the same program
-    head: Array  # the first block of rows
+    head: Array  # the first two blocks of rows
     tail: Array  # the last two
     shape: tuple[int, ...] = static()
 
@@ -30,15 +30,15 @@ class Borrowed:
     def dtype(self) -> np.dtype:
         return self.middle.dtype
 
-    def block(self, start: Array) -> Array:
-        """The block of rows from `start`, a multiple of the block size or the last block's."""
-        size, from_tail = len(self.head), start - (self.shape[0] - len(self.tail))
+    def block(self, start: Array, size: int) -> Array:
+        """`size` rows from `start`: no more than half as many as `head` has."""
+        from_tail = start - (self.shape[0] - len(self.tail))
         sources = [
-            lambda: self.head,
+            lambda: lax.dynamic_slice_in_dim(self.head, start, size),
             lambda: self._inner(start, size),
             lambda: lax.dynamic_slice_in_dim(self.tail, from_tail, size),
         ]
-        return lax.switch((start > 0).astype(int) + (from_tail >= 0), sources)
+        return lax.switch((start >= len(self.head) // 2).astype(int) + (from_tail >= 0), sources)
 
     def take(self, index: Array) -> Array:
         def one(row: Array) -> Array:
@@ -67,5 +67,10 @@ def to_device(array: Any, block: int) -> Array | Borrowed:
         return jax.device_put(array)
     skipped = -array.ctypes.data % _ALIGNMENT // array.itemsize
     middle = array.reshape(-1)[skipped : skipped + array.size - spare]
-    parts: tuple[Any, Any, Any, Any] = middle, np.int32(skipped), array[:block], array[-2 * block :]
+    parts: tuple[Any, Any, Any, Any] = (
+        middle,
+        np.int32(skipped),
+        array[: 2 * block],
+        array[-2 * block :],
+    )
     return jax.device_put(Borrowed(*parts, array.shape))

@@ -1,6 +1,6 @@
 """The one piece of code that passes over the data, in blocks of bounded size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -26,6 +26,12 @@ def block_size(count: int, row_bytes: int, params_bytes: int = 0) -> int:
     budget = max(2**22 if jax.default_backend() == "cpu" else 2**29, 4 * params_bytes)
     blocks = -(-count // max(budget // row_bytes, 1))
     return -(-count // blocks)
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    """Blocks of `size` rows, or at least one, for a pass that runs on the host."""
+    size = max(size, 1)
+    return (slice(first, first + size) for first in range(0, count, size))
 
 
 @pytree
@@ -56,6 +62,10 @@ class Rows:
         x, y = jax.tree.map(lambda leaf: to_device(leaf, self.block), (self.x, self.y))
         return replace(self, x=x, y=y, weight=jax.device_put(self.weight))
 
+    def in_blocks(self, block: int) -> "Rows":
+        """In blocks of no more than `block` rows."""
+        return replace(self, block=min(block, self.block))
+
     def take(self, index: Array) -> Batch:
         return self._batch(lambda leaf: _take(leaf, index), len(index))
 
@@ -69,12 +79,13 @@ class Rows:
         x, y, weight = self.take(starts + jitter)
         return Rows(x, y, weight * (self.count / count), None, count, min(count, self.block))
 
-    def with_targets(self, y: PyTree) -> "Rows":
-        """The same inputs beside another y, unweighted except that rows of weight 0 stay out."""
+    def with_targets(self, y: PyTree, weighted: bool = False) -> "Rows":
+        """The same inputs beside another y. Unless `weighted`, each row that counts, counts once."""
         if self.weight is None:
             return replace(self, y=y)
         stand_in = self.stand_in[0], jax.tree.map(lambda leaf: leaf[0], y)
-        return replace(self, y=y, weight=self.weight != 0, stand_in=stand_in)
+        weight = self.weight if weighted else self.weight != 0
+        return replace(self, y=y, weight=weight, stand_in=stand_in)
 
     def beside(self, extra: Array) -> "Rows":
         """The same rows, with the targets (y, extra)."""
@@ -156,7 +167,7 @@ def _map_columns(function: Callable[[Any], Array], tree: PyTree) -> PyTree:
 
 def _slice(column: Array | Borrowed, start: Array, size: int) -> Array:
     if isinstance(column, Borrowed):
-        return column.block(start)
+        return column.block(start, size)
     return lax.dynamic_slice_in_dim(column, start, size)
 
 

@@ -7,23 +7,18 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 
 from jaxml.estimators.inputs import new_rows
 from jaxml.fitting.fit import fit
+from jaxml.fitting.padding import padded
 from jaxml.fitting.result import Fit
 from jaxml.objective import Objective
 from jaxml.solvers.state import takes_minibatches
-
-_MOST_PADDED = 2**17
 
 
 def solve(
     J: Objective, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None, **options: Any
 ) -> Fit:
-    """`jaxml.fit`. Small data get rows of weight 0, so that folds of all sizes share a program."""
-    if X.size <= _MOST_PADDED and not takes_minibatches(options.get("solver")):
-        step = max(1 << max(len(X).bit_length() - 4, 0), 64 if X.shape[1] <= 64 else 8)
-        rows = np.arange(-(-len(X) // step) * step) % len(X)
-        padded = np.zeros(len(rows), X.dtype)
-        padded[: len(X)] = 1 if weight is None else weight
-        X, y, weight = X[rows], y[rows], padded
+    """`jaxml.fit`, in a program that folds of nearly one size share."""
+    if not takes_minibatches(options.get("solver")):
+        X, y, weight = padded(X, y, weight)
     return fit(J, X, y, sample_weight=weight, progress=False, **options)
 
 

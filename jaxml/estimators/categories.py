@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils import get_tags
 
 from jaxml.fitting.inputs import as_labels
 
@@ -11,6 +12,11 @@ AS_THEY_COME: dict[str, Any] = {"dtype": None}
 
 
 _MOST_LOOKED_UP = 256
+
+
+def reading_for(estimator: Any) -> dict[str, Any]:
+    """The options for an estimator whose tags say whether it takes categories."""
+    return AS_THEY_COME if get_tags(estimator).input_tags.string else {}
 
 
 class Categories:

@@ -1,15 +1,17 @@
 """Data as scikit-learn's conventions read them. Clean arrays skip its checks, which cost more
 than a small prediction does."""
 
+import numbers
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from jaxml.core.settings import checked_number
+from jaxml.core.settings import check_count, checked_number
 from jaxml.fitting.inputs import as_finite, as_labels, as_numbers, column_names, read_weights
 from jaxml.methods.class_moments import Labelled
 from jaxml.objective import count_rows
@@ -76,12 +78,27 @@ def training_rows(
         estimator.n_features_in_ = X.shape[1]
     else:
         X, y = _validated(estimator, X, y=y, reset=reset, multi_output=multi_output, **options)
+    return X, y, _weights(X, sample_weight)
+
+
+def unlabelled_rows(
+    estimator: Any, X: Any, sample_weight: Any = None, **options: Any
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """X and the weights."""
+    if not options and _is_clean(estimator, X):
+        estimator.n_features_in_ = X.shape[1]
+    else:
+        X = _validated(estimator, X, **options)
+    return X, _weights(X, sample_weight)
+
+
+def _weights(X: np.ndarray, sample_weight: Any) -> np.ndarray | None:
     if sample_weight is None:
-        return X, y, None
+        return None
     given = np.full(len(X), sample_weight) if np.isscalar(sample_weight) else sample_weight
     weight: Any = read_weights(given, X.dtype if X.dtype in _FLOATS else np.dtype(float))
     count_rows(X=X, sample_weight=weight)
-    return X, y, weight
+    return weight
 
 
 def regression_rows(
@@ -164,6 +181,17 @@ def number(estimator: Any, name: str, positive: bool = False, at_most: float = n
         positive=positive,
         at_most=at_most,
     )
+
+
+def count(estimator: Any, name: str, least: int = 1) -> int:
+    """A parameter that must be a whole number."""
+    return check_count(f"{type(estimator).__name__}'s {name}", getattr(estimator, name), least)
+
+
+def generator(random_state: Any) -> Any:
+    """NumPy's old generator takes longer to seed than a small fit does."""
+    is_seed = isinstance(random_state, numbers.Integral | np.random.Generator)
+    return np.random.default_rng(random_state) if is_seed else check_random_state(random_state)
 
 
 def class_priors(given: Any, totals: np.ndarray) -> np.ndarray:

@@ -10,7 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 from jaxml.core.settings import check_count
 from jaxml.estimators.base import keep
 from jaxml.estimators.categories import AS_THEY_COME, Categories
-from jaxml.estimators.inputs import choice, labelled_rows, new_rows, regression_rows
+from jaxml.estimators.inputs import (
+    choice,
+    labelled_rows,
+    new_rows,
+    regression_rows,
+    unlabelled_rows,
+)
 from jaxml.methods import distances, votes
 from jaxml.methods.neighbours import Index, Neighbours
 from jaxml.selection.folds import split
@@ -42,11 +48,11 @@ class _Neighbours(BaseEstimator):
         return AS_THEY_COME if self.metric == "hamming" else {}
 
     def _store(
-        self, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None, is_part: bool = False
+        self, X: np.ndarray, y: Any, weight: np.ndarray | None, is_part: bool = False
     ) -> Self:
         """A part of the rows keeps the categories of the whole."""
         self._rows = np.arange(len(X)) if weight is None else np.flatnonzero(weight)
-        self._y, self._weight = y.copy(), None if weight is None else weight.copy()
+        self._y, self._weight = copy.copy(y), copy.copy(weight)
         if self.metric == "hamming" and not is_part:
             self._categories = Categories([]).extended(X)
         kept = X if len(self._rows) == len(X) else X[self._rows]
@@ -73,7 +79,9 @@ class _Neighbours(BaseEstimator):
     def _search(self, X: np.ndarray, k: int) -> Neighbours:
         if self._weight is not None and self._index.count < k <= self._weight.sum():
             k = self._index.count
-        found, places = self._index.query(self._prepared(X), k)
+        return self._as_given(*self._index.query(self._prepared(X), k))
+
+    def _as_given(self, found: np.ndarray, places: np.ndarray) -> Neighbours:
         return Neighbours(found**2 / 2 if self.metric == "cosine" else found, self._rows[places])
 
     def kneighbors(
@@ -86,11 +94,9 @@ class _Neighbours(BaseEstimator):
         else:
             check_is_fitted(self)
             near, places = self._index.query(self._index.rows, k + 1)
-            others = np.argsort(places == np.arange(len(places))[:, None], axis=1, kind="stable")[
-                :, :k
-            ]
-            near, places = (np.take_along_axis(part, others, 1) for part in (near, places))
-            found = Neighbours(near**2 / 2 if self.metric == "cosine" else near, self._rows[places])
+            is_self = places == np.arange(len(places))[:, None]
+            is_self[:, -1] |= ~is_self.any(1)  # among many copies
+            found = self._as_given(*(part[~is_self].reshape(-1, k) for part in (near, places)))
         return found if return_distance else found.indices
 
     @property
@@ -100,6 +106,16 @@ class _Neighbours(BaseEstimator):
     def _shares(self, found: Neighbours, k: int) -> np.ndarray:
         frequencies = None if self._weight is None else self._weight[found.indices[:, :k]]
         return votes.shares(found.distances[:, :k], self.weights, k, frequencies)
+
+
+class NearestNeighbors(_Neighbours):
+    """The search alone, by `kneighbors`. `metric` is as in `KNeighborsClassifier`."""
+
+    def __init__(self, n_neighbors: int = 5, *, metric: Any = "minkowski", p: float = 2) -> None:
+        keep(self, locals())
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        return self._store(unlabelled_rows(self, X, **self._reading)[0], None, None)
 
 
 class KNeighborsRegressor(MultiOutputMixin, RegressorMixin, _Neighbours):
@@ -164,9 +180,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         )
         counts = np.ones(len(X)) if weight is None else weight
         folds = split(self.cv, X, labels, labels, counts, groups, self.random_state)
-        most = min(
-            counts[fold.train].sum() if weight is not None else len(fold.train) for fold in folds
-        )
+        most = min(counts[fold.train].sum() for fold in folds)
         self.ks_ = np.array([k for k in given if check_count("n_neighbors", k) <= most])
         if not len(self.ks_):
             raise ValueError(

@@ -11,6 +11,7 @@ from jaxml.core.settings import check_count
 from jaxml.estimators.base import LinearClassifier, keep
 from jaxml.estimators.inputs import labelled_rows, more_labelled_rows, number
 from jaxml.fitting.fit import ConvergenceWarning
+from jaxml.fitting.padding import repeated
 from jaxml.fitting.task import precision
 from jaxml.methods.class_moments import Labelled
 from jaxml.methods.perceptron import Plane, Progress, epoch
@@ -84,7 +85,7 @@ class Perceptron(LinearClassifier):
         order, least, idle, self.status_ = np.zeros(size, np.int32), np.inf, 0, Status.MAX_STEPS
         with precision(dtype):
             arrays = [
-                jax.device_put(_padded(a.astype(dtype, copy=False), size))
+                jax.device_put(repeated(a.astype(dtype, copy=False), size))
                 for a in (data.X, signs, rates)
             ]
             for self.n_iter_ in range(1, epochs + 1):
@@ -107,7 +108,3 @@ class Perceptron(LinearClassifier):
             progress.plane if progress.delayed is None else progress.average
         )
         self.converged_ = self.status_ == Status.CONVERGED
-
-
-def _padded(array: np.ndarray, size: int) -> np.ndarray:
-    return array if size == len(array) else np.resize(array, (size, *array.shape[1:]))

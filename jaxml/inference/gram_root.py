@@ -3,11 +3,14 @@
 This runs on BLAS, which uses the matrix's symmetry, and so takes 60% of XLA's time on a CPU.
 """
 
+import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
+from jaxml.core.rows import slices
 from jaxml.fitting.blas import single_threaded_blas
 
 #: The features of a slice of the rows.
@@ -19,16 +22,35 @@ _BLOCK_ENTRIES = 2**21
 def gram_root(design: Design, count: int, width: int, weight: np.ndarray | None) -> np.ndarray:
     """R in float64, with RᵀR = Σₙ weightₙ·φₙ·φₙᵀ over `count` rows φₙ of `width` features."""
 
-    def blocks(size: int = max(_BLOCK_ENTRIES // width, 2 * width)) -> Iterator[np.ndarray]:
-        for part in (slice(first, first + size) for first in range(0, count, size)):
-            rows = design(part)
-            if weight is not None and (weight[part] != 1).any():
-                rows = rows[weight[part] > 0] * np.sqrt(weight[part][weight[part] > 0, None])
-            yield rows
-
     if count <= 2 * width or count * width**2 <= 1e5:
-        return shortened(next(blocks(count)).astype(float))
-    return _by_products(blocks, width)
+        return shortened(_weighed(design, slice(0, count), weight).astype(float))
+    return _by_products(functools.partial(_blocks, design, count, width, weight), width)
+
+
+def gram(design: Design, count: int, width: int, weight: np.ndarray | None) -> np.ndarray:
+    """RᵀR itself, in one pass, for where its small eigenvalues do not matter."""
+    return _products(_blocks(design, count, width, weight), width)[0]
+
+
+def _blocks(design: Design, count: int, width: int, weight: Any) -> Iterator[np.ndarray]:
+    parts = slices(count, max(_BLOCK_ENTRIES // width, 2 * width))
+    return (_weighed(design, part, weight) for part in parts)
+
+
+def _weighed(design: Design, part: slice, weight: np.ndarray | None) -> np.ndarray:
+    if weight is None or (weight[part] == 1).all():
+        return design(part)
+    return design(part)[weight[part] > 0] * np.sqrt(weight[part][weight[part] > 0, None])
+
+
+def _products(blocks: Iterator[np.ndarray], width: int) -> tuple[np.ndarray, np.dtype]:
+    matrix = np.zeros((width, width))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for rows in blocks:
+            matrix += rows.T @ rows
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"the features' squares are not finite in {rows.dtype}: scale them")
+    return matrix, rows.dtype
 
 
 def shortened(rows: np.ndarray) -> np.ndarray:
@@ -45,13 +67,8 @@ def centred(root: np.ndarray, ones: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 def _by_products(blocks: Callable[[], Iterator[np.ndarray]], width: int) -> np.ndarray:
     """A Gram matrix squares the condition number. So the columns that the others all but explain
     get a second pass, with what the others explain taken out before anything is squared."""
-    matrix = np.zeros((width, width))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for rows in blocks():
-            matrix += rows.T @ rows
-    if not np.isfinite(matrix).all():
-        raise ValueError(f"the features' squares are not finite in {rows.dtype}: scale them")
-    lengths, eps = np.sqrt(matrix.diagonal()), float(np.finfo(rows.dtype).eps)
+    matrix, dtype = _products(blocks(), width)
+    lengths, eps = np.sqrt(matrix.diagonal()), float(np.finfo(dtype).eps)
     scale = 1 / np.where(lengths > 0, lengths, 1)
     scaled = matrix * scale * scale[:, None]
     with single_threaded_blas():  # SciPy's threads would stay awake, and slow NumPy's
@@ -62,7 +79,7 @@ def _by_products(blocks: Callable[[], Iterator[np.ndarray]], width: int) -> np.n
     if not len(weak):
         return root[:rank]
 
-    triangle, mixes = root[:rank, strong], np.zeros((width, len(weak)), rows.dtype)
+    triangle, mixes = root[:rank, strong], np.zeros((width, len(weak)), dtype)
     mixes[weak] = np.eye(len(weak))
     with single_threaded_blas():
         mixes[strong] = -scipy.linalg.solve_triangular(triangle, root[:rank, weak])

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxml.core.rows import slices
+
 _BLOCK_ENTRIES = 2**18
 
 
@@ -25,8 +27,7 @@ class Labelled(NamedTuple):
     ) -> np.ndarray:
         """Of the rows, or of `function(rows, labels)`."""
         sums = np.zeros((self.classes, self.X.shape[1]))
-        size = max(_BLOCK_ENTRIES // max(sums.shape), 1)
-        for part in (slice(first, first + size) for first in range(0, len(self.X), size)):
+        for part in slices(len(self.X), _BLOCK_ENTRIES // max(sums.shape)):
             rows, labels = self.X[part], self.labels[part]
             members = np.zeros((self.classes, len(rows)), self.X.dtype)
             members[labels, np.arange(len(rows))] = 1 if self.weight is None else self.weight[part]

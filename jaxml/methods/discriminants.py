@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from jaxml.core.rows import slices
 from jaxml.inference.gram_root import MOST_COLUMNS, gram_root
 from jaxml.methods.class_moments import Labelled
 
@@ -113,8 +114,8 @@ def inverse_root(matrix: np.ndarray, rounding: float) -> np.ndarray:
 def gaussian_log_densities(X: np.ndarray, means: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """For each row and class, up to a constant. `roots` come from `inverse_root`."""
     squares = np.zeros((len(X), len(means)))
-    for first in range(0, len(X), 2048):
+    for part in slices(len(X), 2048):
         for k, (mean, root) in enumerate(zip(means.astype(X.dtype), roots, strict=True)):
-            whitened = (X[first : first + 2048] - mean) @ root
-            squares[first : first + 2048, k] = np.einsum("ij,ij->i", whitened, whitened)
+            whitened = (X[part] - mean) @ root
+            squares[part, k] = np.einsum("ij,ij->i", whitened, whitened)
     return np.log(roots.diagonal(0, 1, 2), dtype=float).sum(1) - squares / 2

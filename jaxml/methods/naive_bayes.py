@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxml.core.rows import slices
 from jaxml.methods.class_moments import Labelled
 
 _BLOCK_ENTRIES = 2**17
@@ -92,5 +93,4 @@ def _log_shares(counts: np.ndarray) -> np.ndarray:
 
 
 def _blocks(X: np.ndarray, entries_a_row: int) -> list[np.ndarray]:
-    size = max(_BLOCK_ENTRIES // entries_a_row, 1)
-    return [X[first : first + size] for first in range(0, len(X), size)]
+    return [X[part] for part in slices(len(X), _BLOCK_ENTRIES // entries_a_row)]

@@ -7,6 +7,7 @@ If not, that query is tried again with more candidates.
 
 import functools
 from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ from jax import Array, lax
 
 from jaxml.core.code import captured, functions_in
 from jaxml.core.programs import small_program
+from jaxml.core.rows import slices
 from jaxml.fitting.task import precision
 from jaxml.methods.distances import Distance, Hamming, Minkowski
 from jaxml.solvers.driver import full_precision
@@ -87,12 +89,13 @@ class Index:
     ) -> np.ndarray:
         """Fill in what is found, and return the queries for which it may not be exact."""
         query_bytes = 4 * self.count + candidates * queries[0].nbytes
-        block = 1 << min(max(_BLOCK_BYTES // query_bytes, 1).bit_length(), 8)
+        # Narrow rows cost less to multiply than their bounds do to store, so those stay in a cache.
+        room = _BLOCK_BYTES // (4 if queries.shape[1] <= 64 else 1)
+        block = 1 << min(max(room // query_bytes, 1).bit_length(), 8)
         version = tuple(captured(functions_in(self.distance)).items())
-        sizes, doubted = (found.indices.shape[1], candidates), []
-        for part in np.array_split(
-            left, range(block * _BLOCKS_A_CALL, len(left), block * _BLOCKS_A_CALL)
-        ):
+        sizes = found.indices.shape[1], candidates
+
+        def search(part: np.ndarray) -> np.ndarray:
             # Few sizes of block, and a traced number of them, let all batches share their programs.
             size = min(4 ** (((len(part) - 1).bit_length() + 1) // 2), block)
             blocks = np.zeros((_BLOCKS_A_CALL, size, queries.shape[1]), queries.dtype)
@@ -109,8 +112,13 @@ class Index:
                 )
             distances, indices, is_exact = (np.asarray(array)[: len(part)] for array in arrays)
             found.distances[part], found.indices[part] = distances, indices
-            doubted.append(part[~is_exact])
-        return np.concatenate(doubted)
+            return part[~is_exact]
+
+        first, *others = (left[part] for part in slices(len(left), block * _BLOCKS_A_CALL))
+        if not others:
+            return search(first)
+        with ThreadPoolExecutor(2) as pool:  # XLA ranks on one core, so another call uses the rest
+            return np.concatenate([search(first), *pool.map(search, others)])
 
 
 class _Screen(NamedTuple):

@@ -57,6 +57,7 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
 
     def by_spectrum(scaled: Array) -> tuple[Array, Array, Array]:
         spectrum = Spectrum.of(scaled, scale)
+        spectrum = spectrum if structure.linear else spectrum.with_symmetries(point)
         is_saddle = (spectrum.curvature[0] < -10 * spectrum.floor[0]) & (not structure.convex)
         way_out = _way_out(problem, point, spectrum.axes[:, 0], spectrum.curvature[0])
         if structure.linear:

@@ -28,6 +28,13 @@ class Spectrum(NamedTuple):
         floor = jnp.full_like(curvature, 10 * _resolution(curvature))
         return cls(curvature, scale[:, None] * axes, floor, scale, jnp.int32(1))
 
+    def with_symmetries(self, point: Point) -> "Spectrum":
+        """J is constant on a curve where a model has a symmetry, as a product of factors does.
+        Along it, what is left of the gradient shows as a faint curvature, which is no saddle."""
+        bend = jnp.linalg.norm(point.grad * self.scale) / jnp.linalg.norm(point.params / self.scale)
+        is_faint = -self.curvature <= jnp.minimum(100 * bend, eps(bend) ** 0.5)
+        return self._replace(floor=jnp.maximum(self.floor, jnp.where(is_faint, -self.curvature, 0)))
+
     @property
     def is_flat(self) -> Array:
         return jnp.abs(self.curvature) <= self.floor

@@ -1,0 +1,1 @@
+"""Association rules: items from baskets or tables, frequent sets of them, and rules from those."""
