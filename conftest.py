@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 # The tests spend their time compiling small programs, and XLA does that far sooner unoptimised.
-_FLAGS = "--xla_backend_optimization_level=0"
+_FLAGS = "--xla_backend_optimization_level=0 --xla_force_host_platform_device_count=2"
 if version("jax").startswith("0.10."):
     _FLAGS += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -85,3 +86,23 @@ def regression() -> tuple[np.ndarray, np.ndarray, np.random.Generator]:
     X, _ = synthetic(100_000, 50, correlation=0.8)
     random = np.random.default_rng(1)
     return X, X @ random.normal(size=50) / 50**0.5, random
+
+
+def sparse_rows(
+    rows: int, columns: int = 100_000, like_words: bool = False
+) -> tuple[Any, np.ndarray]:
+    """About 50 entries a row, and labels from a logistic model."""
+    from scipy.sparse import csr_array
+
+    random = np.random.default_rng(0)
+    lengths = random.lognormal(3.6, 0.8, rows).astype(int) if like_words else np.full(rows, 50)
+    places = random.random(lengths.sum())
+    places = columns**places - 1 if like_words else columns * places
+    entries = (
+        random.random(len(places)),
+        places.astype(np.int32),
+        np.append(0, lengths.cumsum()).astype(np.int32),
+    )
+    X = csr_array(entries, (rows, columns))
+    X.sum_duplicates()
+    return X, (X @ random.normal(size=columns) / 2 + random.logistic(size=rows) > 0).astype(int)

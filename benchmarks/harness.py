@@ -96,14 +96,14 @@ def _rank(result: Result) -> tuple[bool, float]:
     return not result.reached, result.warm if result.reached else result.error
 
 
-def _process() -> Pool:
+def fresh_process() -> Pool:
     return multiprocessing.get_context("spawn").Pool(1)
 
 
 def _search(race: Race, contender: Contender, path: Path, time_limit: float) -> Result:
     tried: Attempts = []
     results = []
-    with _process() as process:
+    with fresh_process() as process:
         while (setting := contender.next_setting(tried)) is not None:
             job = process.apply_async(_measure, (contender, setting, path, 0.25))
             try:
@@ -125,7 +125,7 @@ def _search(race: Race, contender: Contender, path: Path, time_limit: float) -> 
 def _time(result: Result, path: Path) -> Result:
     if np.isinf(result.error) or result.warm > _LONG_SECONDS:
         return result
-    with _process() as process:
+    with fresh_process() as process:
         _, first, warm, megabytes = process.apply(
             _measure, (result.contender, result.setting, path, 4)
         )
@@ -148,14 +148,14 @@ def _measure(
         began = time.perf_counter()
         return fit(*data), time.perf_counter() - began
 
-    before = _memory("VmRSS")
-    (answer, first), megabytes, warm = timed(), _memory("VmHWM") - before, []
+    before = memory("VmRSS")
+    (answer, first), megabytes, warm = timed(), memory("VmHWM") - before, []
     while sum(warm) < seconds and first < 20 * seconds:
         warm.append(timed()[1])
     return answer, first, statistics.median(warm or [first]), megabytes
 
 
-def _memory(field: str) -> float:
+def memory(field: str) -> float:
     """Megabytes, on Linux."""
     status = Path("/proc/self/status")
     found = re.search(rf"{field}:\s*(\d+)", status.read_text()) if status.exists() else None

@@ -87,7 +87,7 @@ def scikit_learn(package: str, loss: str, solver: str, dtype: Any, tol: Any) -> 
         estimator = linear_model.LogisticRegression(C=1.0, solver=solver, tol=tol, max_iter=10**5)
 
     def fit(X, y):
-        estimator.fit(np.asarray(X, dtype), y)
+        estimator.fit(X.astype(dtype, copy=False), y)
         return estimator.coef_.T.squeeze(), np.squeeze(estimator.intercept_)
 
     return fit
@@ -237,7 +237,31 @@ def spambase() -> Race:
     return race("logistic", *data.spambase())
 
 
+def sparse_logistic() -> Race:
+    """Logistic, sparse, 200,000 × 100,000 with 50 entries a row, float64"""
+    return _sparse_race(*data.sparse_rows(200_000))
+
+
+def sparse_words() -> Race:
+    """The same, with columns by Zipf's law and rows of uneven length, as words have"""
+    return _sparse_race(*data.sparse_rows(200_000, like_words=True))
+
+
+def _sparse_race(X: Any, y: np.ndarray) -> Race:
+    contenders = [Contender("jaxml", "built-in", partial(ours, "logistic"))] + [
+        Contender(
+            "scikit-learn",
+            solver,
+            partial(scikit_learn, "sklearn", "logistic", solver, X.dtype),
+            tolerances,
+        )
+        for solver in ("lbfgs", "newton-cg", "saga")
+    ]
+    return Race((X, y), contenders, relative_gap("logistic", X, y))
+
+
 CASES = [
+    *(sparse_logistic, sparse_words),
     *(mnist_softmax, mnist_own_loss, mnist_odd_even, tall, small),
     *(wide, many_classes, patches, digits, california, spambase),
 ]

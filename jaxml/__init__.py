@@ -8,6 +8,7 @@ from jaxml.comparison import Comparison, compare
 from jaxml.fitting.check import check
 from jaxml.fitting.fit import ConvergenceWarning, fit
 from jaxml.fitting.result import Fit
+from jaxml.fitting.saving.fits import load, save
 from jaxml.inference.bootstrap import Bootstrap, bootstrap
 from jaxml.inference.bounds import error_interval, finite_class_bound, vc_bound
 from jaxml.inference.conjugate import BayesianRegression
@@ -50,11 +51,13 @@ __all__ = [
     "finite_class_bound",
     "fit",
     "learning_curve",
+    "load",
     "losses",
     "models",
     "path",
     "penalties",
     "posterior",
+    "save",
     "solvers",
     "tune",
     "vc_bound",

@@ -176,7 +176,7 @@ _exact_value = small_program()(Problem.value)
 
 def _race(task: Task, job: Job, time_budget: float | None) -> Entry:
     clock, budget = _Clock(), time_budget or math.inf
-    bursts = Bursts(job, task.init, call=clock.call)
+    bursts = Bursts(job, task.init, call=clock.call, stepwise=True)
     is_estimated = takes_minibatches(job.solver)  # then the exact J is found off the clock
     seconds, exact = [clock.running], []
     if is_estimated:

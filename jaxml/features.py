@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxml.core.memory import TooLarge
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count, check_number
 
@@ -52,9 +53,9 @@ class Polynomial:
 def _monomials(inputs: int, degree: int) -> np.ndarray:
     count = math.comb(inputs + degree, degree)
     if count > _MOST_MONOMIALS:
-        raise ValueError(
+        raise TooLarge(
             f"{inputs} inputs have {count:,} monomials up to degree {degree}, and the limit is "
-            f"{_MOST_MONOMIALS:,}: lower the degree, or use fewer inputs"
+            f"{_MOST_MONOMIALS:,}: lower the degree, or use a polynomial kernel"
         )
     factors = itertools.combinations_with_replacement(range(inputs + 1), degree)
     return np.array([places or (0,) for places in factors], np.int32)

@@ -14,6 +14,7 @@ from jax import Array
 
 from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.settings import check_count, check_number
+from jaxml.core.storage.sparse import SparseRow
 
 __all__ = ["MLP", "Linear"]
 
@@ -95,7 +96,9 @@ class MLP:
         return _project(x, params[-1]["weights"]) + params[-1]["bias"]
 
 
-def _project(x: Array, weights: Array) -> Array:
+def _project(x: Array | SparseRow, weights: Array) -> Array:
+    if isinstance(x, SparseRow):
+        return x @ weights
     if jnp.size(x) != len(weights):
         raise ValueError(f"the weights are for {len(weights)} features, but x has {jnp.size(x)}")
     return jnp.ravel(x) @ weights

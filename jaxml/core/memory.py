@@ -18,18 +18,20 @@ def require_room(size: float, what: str, remedy: str, on_device: bool = False) -
     """Refuse `size` bytes for `what`."""
     if size > _ALWAYS_FITS and size > (room := device_memory() if on_device else host_memory()):
         raise TooLarge(
-            f"{what} would need {_gigabytes(size)}, and there are {_gigabytes(room)}: {remedy}"
+            f"{what} would need {gigabytes(size)}, and {gigabytes(room)} are left: {remedy}"
         )
 
 
 def host_memory() -> float:
-    """The machine's, or less under a container's or the process's own limit."""
-    limits = [psutil.virtual_memory().total, *_container_limits()]
+    """What this process can yet take: of the machine, its container, and its own limits."""
+    process = psutil.Process()
+    used = process.memory_info()
+    own = used.rss - getattr(used, "shared", 0)
+    limits = [(size, own) for size in (psutil.virtual_memory().total, *_container_limits())]
     if hasattr(psutil, "RLIMIT_AS"):
-        limits += [
-            psutil.Process().rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA)
-        ]
-    return min(limit for limit in limits if limit > 0)
+        limits.append((process.rlimit(psutil.RLIMIT_AS)[0], used.vms))
+        limits.append((process.rlimit(psutil.RLIMIT_DATA)[0], getattr(used, "data", own)))
+    return min(limit - taken for limit, taken in limits if limit > 0)
 
 
 def device_memory() -> float:
@@ -42,5 +44,5 @@ def _container_limits() -> list[int]:
     return [int(text) for text in texts if text.isdigit()]
 
 
-def _gigabytes(size: float) -> str:
+def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.1f} GB"

@@ -7,15 +7,20 @@ import jax
 import numpy as np
 
 from jaxml.core.pytree import PyTree
+from jaxml.core.storage.base import Table
 
 _MARK = 10007  # a batch size that no other axis is likely to be a multiple of
 
 
 def abstract(tree: PyTree, *, rows: bool = False) -> PyTree:
     """Shapes and dtypes alone. With `rows`, those of one row."""
-    return jax.tree.map(
-        lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf)[rows:], dtype_of(leaf)), tree
-    )
+
+    def of_leaf(leaf: Any) -> PyTree:
+        if isinstance(leaf, Table):
+            return leaf.row
+        return jax.ShapeDtypeStruct(np.shape(leaf)[rows:], dtype_of(leaf))
+
+    return jax.tree.map(of_leaf, tree)
 
 
 def dtype_of(leaf: Any) -> np.dtype:

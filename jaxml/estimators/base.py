@@ -17,9 +17,18 @@ def solve(
     J: Objective, X: np.ndarray, y: np.ndarray, weight: np.ndarray | None, **options: Any
 ) -> Fit:
     """`jaxml.fit`, in a program that folds of nearly one size share."""
-    if not takes_minibatches(options.get("solver")):
+    if isinstance(X, np.ndarray) and not takes_minibatches(options.get("solver")):
         X, y, weight = padded(X, y, weight)
     return fit(J, X, y, sample_weight=weight, progress=False, **options)
+
+
+class TakesSparse:
+    """Its X may be a SciPy sparse matrix, which it keeps sparse."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.sparse = True
+        return tags
 
 
 class LinearRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

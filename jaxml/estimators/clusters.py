@@ -15,6 +15,7 @@ from sklearn.utils import check_array
 
 from jaxml.estimators.base import keep
 from jaxml.estimators.inputs import choice, count, generator, new_rows, number, unlabelled_rows
+from jaxml.fitting.devices import dealt, own_rows, read_devices
 from jaxml.fitting.fit import ConvergenceWarning
 from jaxml.fitting.inputs import read_weights
 from jaxml.fitting.task import precision
@@ -22,18 +23,25 @@ from jaxml.methods import kmeans
 
 
 class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X, weight = unlabelled_rows(self, X, sample_weight)
-        points, random = self._points(X, weight), generator(self.random_state)
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, devices: Any = None) -> Self:
+        """`devices` is as in `jaxml.fit`. Each process gets the `labels_` of its own rows."""
+        devices = read_devices(devices, X)
+        X, weight = unlabelled_rows(self, own_rows(X), own_rows(sample_weight))
+        table, every_weight, shards, random = X, weight, None, generator(self.random_state)
+        if devices is not None:
+            table, _, every_weight, shards = dealt(devices, lambda: (X, None, weight))
+            random = shards.from_all(random)[0] if shards.mesh.is_multi_process else random
+        points = self._points(table, every_weight, shards)
         with precision(X.dtype):
             runs = (
                 self._run(points, self._start(points, random), random) for _ in range(self._starts)
             )
             best = min(runs, key=operator.attrgetter("inertia"))
         if (used := np.count_nonzero(best.totals)) < self.n_clusters:
-            message = f"Only {used} of the {self.n_clusters} clusters have rows: X has too few distinct ones."
+            message = f"Only {used} of the {self.n_clusters} clusters have rows: too few differ."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return self._keep(best, X, weight)
+        first = getattr(table, "first", 0)
+        return self._keep(best._replace(labels=best.labels[first : first + len(X)]), X, weight)
 
     def predict(self, X: Any) -> np.ndarray:
         """The nearest centre of each row."""
@@ -50,10 +58,12 @@ class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         weight = read_weights(sample_weight, squares.dtype)
         return -float(squares.sum() if weight is None else weight @ squares)
 
-    def _points(self, X: np.ndarray, weight: Any, is_first: bool = True) -> kmeans.Points:
+    def _points(
+        self, X: np.ndarray, weight: Any, shards: Any, is_first: bool = True
+    ) -> kmeans.Points:
         if len(X) < count(self, "n_clusters") and is_first:
             raise ValueError(f"n_samples={len(X)} should be >= n_clusters={self.n_clusters}")
-        return kmeans.Points(X, weight, self.n_clusters)
+        return kmeans.Points(X, weight, self.n_clusters, shards)
 
     @property
     def _starts(self) -> int:
@@ -133,7 +143,7 @@ class MiniBatchKMeans(_Centres):
         is_first = not hasattr(self, "cluster_centers_")
         options = {} if is_first else {"reset": False, "dtype": self.cluster_centers_.dtype}
         X, weight = unlabelled_rows(self, X, sample_weight, **options)
-        points = self._points(X, weight, is_first)
+        points = self._points(X, weight, None, is_first)
         with precision(X.dtype):
             if is_first:
                 self.cluster_centers_ = self._start(points, generator(self.random_state))

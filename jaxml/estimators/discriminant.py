@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from jaxml.core.memory import require_room
 from jaxml.core.settings import check_count
 from jaxml.estimators.base import LinearClassifier, WithDecisions, WithProbabilities, keep
 from jaxml.estimators.inputs import choice, class_priors, labelled_rows, new_rows, number
@@ -84,6 +85,11 @@ class QuadraticDiscriminantAnalysis(_Discriminant, WithDecisions):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         data, shrinkage = self._begin(X, y, sample_weight)
         share, width = number(self, "reg_param", at_most=1), data.X.shape[1]
+        require_room(
+            8 * (data.classes + 4) * width**2,
+            "a covariance for each class",
+            "use PCA first, or GaussianNB",
+        )
         self._roots, matrices = np.zeros((data.classes, width, width), data.X.dtype), []
         for k in range(data.classes):
             matrix = (1 - share) * discriminants.covariance(

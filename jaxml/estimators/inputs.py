@@ -6,7 +6,8 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from scipy.sparse import issparse
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -31,6 +32,8 @@ def _validated(estimator: Any, X: Any, dtype: Any = _FLOATS, **options: Any) -> 
     """With no `dtype`, each entry keeps its own type."""
     if dtype is None and not isinstance(X, np.ndarray):
         return validate_data(estimator, X, dtype=object, ensure_all_finite=False, **options)
+    if issparse(X) and get_tags(estimator).input_tags.sparse:
+        options["accept_sparse"] = "csr"
     try:
         return validate_data(estimator, X, dtype=dtype, **options)
     except (TypeError, ValueError):
@@ -95,7 +98,7 @@ def unlabelled_rows(
 def _weights(X: np.ndarray, sample_weight: Any) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    given = np.full(len(X), sample_weight) if np.isscalar(sample_weight) else sample_weight
+    given = np.full(X.shape[0], sample_weight) if np.isscalar(sample_weight) else sample_weight
     weight: Any = read_weights(given, X.dtype if X.dtype in _FLOATS else np.dtype(float))
     count_rows(X=X, sample_weight=weight)
     return weight

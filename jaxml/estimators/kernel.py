@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
+from jaxml.core.memory import TooLarge, gigabytes, require_room
 from jaxml.core.settings import check_count
 from jaxml.estimators.base import WithDecisions, WithProbabilities, keep
 from jaxml.estimators.inputs import choice, labelled_rows, new_rows, number, regression_rows
@@ -47,12 +48,19 @@ class WithKernel(BaseEstimator):
         }
         return choice(self, "kernel", known)()
 
-    def _centre_count(self, exact_up_to: int, otherwise: int, rows: int) -> int:
-        if self.n_components is None:
-            return rows if rows <= exact_up_to else otherwise
-        count = min(check_count("n_components", self.n_components), rows)
+    def _centre_count(self, exact_up_to: int, otherwise: int, X: np.ndarray) -> int:
+        rows = len(X)
+        count = rows if rows <= exact_up_to else otherwise
+        if self.n_components is not None:
+            count = min(check_count("n_components", self.n_components), rows)
         if count > 2 * MOST_COLUMNS:
-            raise ValueError(f"the limit is {2 * MOST_COLUMNS:,} centres: lower n_components")
+            raise TooLarge(
+                f"the limit is {2 * MOST_COLUMNS:,} centres, and the kernel between {count:,} "
+                "would "
+                f"need {gigabytes(8 * count**2)}: lower n_components, for Nyström's method"
+            )
+        what = f"a kernel between {rows:,} rows and {count:,} centres"
+        require_room(count * (16 * count + rows * X.itemsize), what, "lower n_components")
         return count
 
     def _expansion(self, X: Any) -> np.ndarray:
@@ -93,7 +101,7 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, WithKernel):
             self._weights, self.dual_coef_ = (a.reshape(-1, *y.shape[1:]) for a in (weights, dual))
             self.X_fit_ = X.copy()
             return self
-        count = self._centre_count(10_000, 2000, len(X))
+        count = self._centre_count(10_000, 2000, X)
         rows = kernels.draw_rows(X, count, weight, check_random_state(self.random_state))
         dual = None
         if count == len(X) and np.ptp(alphas) == 0 and alphas[0] > 0:
@@ -144,12 +152,13 @@ class KernelLogisticRegression(WithProbabilities, WithDecisions, WithKernel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         data = labelled_rows(self, X, y, sample_weight, least=2)
         (X, labels, weight, _), random = data, check_random_state(self.random_state)
-        self.kernel_, count = self._kernel_for(X, weight), self._centre_count(3000, 2000, len(X))
+        self.kernel_, count = self._kernel_for(X, weight), self._centre_count(3000, 2000, X)
         rows = kernels.draw_rows(X, count if count == len(X) else -(-count // 4), weight, random)
         if len(rows) < count < len(X):
             linear, features = self._fit_on(data, rows, tol=1e-2)
             doubt = 1.001 - linear.predict_proba(features)[np.arange(len(X)), labels]
             doubt[rows] = 0
+            del features  # before the next are formed
             chance = doubt if weight is None else doubt * weight
             rows = np.append(rows, kernels.draw_rows(X, count - len(rows), chance, random))
         self._fit_on(data, rows, self.tol)

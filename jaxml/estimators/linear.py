@@ -3,9 +3,10 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
 from jaxml import losses, models, penalties
-from jaxml.estimators.base import LinearRegressor, keep, solve
+from jaxml.estimators.base import LinearRegressor, TakesSparse, keep, solve
 from jaxml.estimators.inputs import number, regression_rows
 from jaxml.fitting.fit import fit
 from jaxml.fitting.result import Fit
@@ -46,7 +47,7 @@ class LeastSquares(LinearRegressor):
     def _shortened(self, X: np.ndarray, y: np.ndarray, weight: Any) -> tuple[Any, Any, Any, Any]:
         """X, y and the weights; and the means, if tall data were centred and made a few rows."""
         width = X.shape[1]
-        if len(X) < 2 * width or width > MOST_DENSE:
+        if len(y) < 2 * width or width > MOST_DENSE:
             return X, y, weight, None
         root, centre, _ = compressed(X, y.reshape(len(y), -1), weight, bool(self.fit_intercept))
         rows = np.zeros(
@@ -55,7 +56,7 @@ class LeastSquares(LinearRegressor):
         rows[: len(root)] = root
         return rows[:, :width], rows[:, width:].reshape(-1, *y.shape[1:]), None, centre
 
-    def _sparse(
+    def _with_l1(
         self, X: np.ndarray, y: np.ndarray, weight: Any, penalty: Any, init: Any = None
     ) -> Self:
         dtype, (X, y, weight, centre) = X.dtype, self._shortened(X, y, weight)
@@ -77,7 +78,8 @@ class LeastSquares(LinearRegressor):
         if np.ndim(alpha) and np.shape(alpha) != Y.shape[1:]:
             raise ValueError(f"alpha must be a number, or one for each of {Y.shape[1]} targets")
         lams = np.broadcast_to(alpha, Y.shape[1])
-        if getattr(self, "positive", False) or min(X.shape) > MOST_COLUMNS:
+        is_large = X.shape[1] > MOST_DENSE if issparse(X) else min(X.shape) > MOST_COLUMNS
+        if getattr(self, "positive", False) or is_large:
             each = np.broadcast_to(lams, (X.shape[1], len(lams))) if y.ndim > 1 else float(lams[0])
             return self._keep(solve(self._objective(penalties.L2(each)), X, y, weight))
         weights, bias = least_squares(X, Y, weight, lams, bool(self.fit_intercept))
@@ -86,7 +88,7 @@ class LeastSquares(LinearRegressor):
         return self
 
 
-class LinearRegression(LeastSquares):
+class LinearRegression(TakesSparse, LeastSquares):
     """Minimises ‖y − Xw − b‖². Where many w do, it gives the shortest."""
 
     def __init__(self, *, fit_intercept: bool = True, positive: bool = False) -> None:
@@ -96,7 +98,7 @@ class LinearRegression(LeastSquares):
         return self._ridge(*regression_rows(self, X, y, sample_weight), 0.0)
 
 
-class Ridge(LeastSquares):
+class Ridge(TakesSparse, LeastSquares):
     """Minimises ‖y − Xw − b‖² + alpha·‖w‖², with one `alpha` or one for each target."""
 
     def __init__(
@@ -113,7 +115,7 @@ class Ridge(LeastSquares):
         return self._ridge(*self._rows(X, y, sample_weight), number(self, "alpha"))
 
 
-class ElasticNet(LeastSquares):
+class ElasticNet(TakesSparse, LeastSquares):
     """Minimises ‖y − Xw − b‖² / 2n + alpha·(l1_ratio·‖w‖₁ + ½·(1 − l1_ratio)·‖w‖²)."""
 
     def __init__(
@@ -132,9 +134,9 @@ class ElasticNet(LeastSquares):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y, weight = self._rows(X, y, sample_weight)
-        lam = number(self, "alpha") * (len(X) if weight is None else float(weight.sum()))
+        lam = number(self, "alpha") * (len(y) if weight is None else float(weight.sum()))
         penalty = elastic_net(lam, number(self, "l1_ratio", at_most=1))
-        return self._sparse(X, y, weight, penalty, warm_params(self, y.shape[1:]))
+        return self._with_l1(X, y, weight, penalty, warm_params(self, y.shape[1:]))
 
 
 class Lasso(ElasticNet):

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxml import losses, models, solvers
-from jaxml.estimators.base import LinearClassifier, WithProbabilities, keep, solve
+from jaxml.estimators.base import LinearClassifier, TakesSparse, WithProbabilities, keep, solve
 from jaxml.estimators.inputs import choice, labelled_rows, number
 from jaxml.estimators.linear import elastic_net, warm_params
 from jaxml.fitting.result import Fit
@@ -41,7 +41,7 @@ class Logistic(WithProbabilities, LinearClassifier):
         return self
 
 
-class LogisticRegression(Logistic):
+class LogisticRegression(TakesSparse, Logistic):
     """Minimises C·Σ log loss + l1_ratio·‖w‖₁ + ½·(1 − l1_ratio)·‖w‖².
 
     `penalty` may be "l2" or "l1". With None or an infinite `C` there is none.

@@ -218,7 +218,7 @@ class GaussianMixture(_Mixture):
 
 
 class CategoricalMixture(_Mixture):
-    """Clusters a table of categories, text or numbers: within a cluster the columns are independent.
+    """Clusters a table of categories, text or numbers. Within a cluster, columns are independent.
 
     `probabilities_` has a (component, category) table for each column, in the order of
     `categories_`. `alpha` is added to every count, so a new category is unlikely but possible.

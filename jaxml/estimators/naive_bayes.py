@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from jaxml.estimators.base import WithProbabilities, keep
+from jaxml.estimators.base import TakesSparse, WithProbabilities, keep
 from jaxml.estimators.categories import AS_THEY_COME, Categories
 from jaxml.estimators.inputs import (
     class_priors,
@@ -98,7 +98,7 @@ class _Counting(_NaiveBayes):
         return tags
 
 
-class MultinomialNB(_Counting):
+class MultinomialNB(TakesSparse, _Counting):
     """A row holds counts, as of words. `alpha` is added to every count."""
 
     def __init__(

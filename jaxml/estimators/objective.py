@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from jaxml.estimators.base import decisions, keep, likeliest, solve
+from jaxml.estimators.base import TakesSparse, decisions, keep, likeliest, solve
 from jaxml.estimators.inputs import labelled_rows, new_rows, regression_rows
 from jaxml.losses import Custom
 from jaxml.objective import Objective
@@ -41,7 +41,7 @@ def _replaced(part: Any, names: list[str], value: Any) -> Any:
     return type(part)(**settings | {names[0]: _replaced(settings[names[0]], names[1:], value)})
 
 
-class _FromObjective(BaseEstimator):
+class _FromObjective(TakesSparse, BaseEstimator):
     def __init__(
         self,
         J: Any,
@@ -121,7 +121,7 @@ class Classifier(ClassifierMixin, _FromObjective):
         if not isinstance(loss, Custom) or loss.functions.predict:
             return self.classes_[self.fit_.predict(X).astype(int).ravel()]
         scores = (self.fit_.predict_proba(X) if loss.has_proba else self.fit_.output(X)).reshape(
-            len(X), -1
+            X.shape[0], -1
         )
         return self.classes_[likeliest(scores, len(self.classes_))]
 
@@ -132,4 +132,4 @@ class Classifier(ClassifierMixin, _FromObjective):
 
     def decision_function(self, X: Any) -> np.ndarray:
         X = new_rows(self, X)
-        return decisions(self.fit_.output(X).reshape(len(X), -1))
+        return decisions(self.fit_.output(X).reshape(X.shape[0], -1))

@@ -116,7 +116,7 @@ class _NeighbourDetector(_Detector):
 
 
 class NeighborsOutlierDetector(_NeighbourDetector):
-    """Scores by minus the distance to the `n_neighbors`-th nearest training row other than itself."""
+    """Scores by minus the distance to the `n_neighbors`-th nearest other training row."""
 
     def __init__(
         self,

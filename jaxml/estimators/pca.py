@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from jaxml.core.rows import slices
+from jaxml.core.storage.base import slices
 from jaxml.estimators.base import keep
 from jaxml.estimators.inputs import choice, count, generator, new_rows, unlabelled_rows
 from jaxml.methods.principal_axes import Axes, Table
@@ -113,7 +113,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return table.exact(most, None if given is None else float(given))
         if not isinstance(given, numbers.Integral) or not 1 <= int(given) <= most:
             raise ValueError(
-                f"n_components must be a share below 1, or from 1 to min(n_samples, n_features) = {most}, not {given!r}"
+                "n_components must be a share below 1, or from 1 to min(n_samples, n_features) = "
+                f"{most}, not {given!r}"
             )
         if is_random or (is_random is None and most > max(_MOST_EXACT, 10 * int(given))):
             rounds = None if self.iterated_power == "auto" else count(self, "iterated_power", 0)

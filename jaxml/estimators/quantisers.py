@@ -70,7 +70,8 @@ class ProductQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             or codes.dtype.kind not in "iu"
         ):
             raise ValueError(
-                f"the codes must be integers, {len(self.codebooks_)} a row, not {codes.dtype} in shape {codes.shape}"
+                f"the codes must be integers, {len(self.codebooks_)} a row, not {codes.dtype} in "
+                f"shape {codes.shape}"
             )
         require("codes", codes, (codes >= 0) & (codes < size), f"codes run from 0 to {size - 1}")
         return np.hstack([book[own] for book, own in zip(self.codebooks_, codes.T, strict=True)])

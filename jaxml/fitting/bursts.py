@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxml.core.memory import require_room
 from jaxml.core.programs import Program
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.diagnosis import explain_bad_start
@@ -48,6 +49,17 @@ def _call(program: Any, *args: Any, **static: Any) -> Any:
     return program(*args, **static)
 
 
+def _require_room(job: Job, init: np.ndarray) -> None:
+    """For the solver's memory, twice over, and for a Hessian that it was told to form."""
+    size, what = 0.0, f"{type(job.solver).__name__} on {len(init):,} parameters"
+    if getattr(job.solver, "dense", False):
+        size = 4.0 * len(init) * init.nbytes
+    elif len(init) > 2**20:
+        state = jax.eval_shape(job.solver.init, job.problem, init)
+        size = 2.0 * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    require_room(size, what, "use LBFGS(memory=5), Adam, or float32", on_device=True)
+
+
 class Outcome(NamedTuple):
     """How a run ended."""
 
@@ -68,7 +80,7 @@ class Outcome(NamedTuple):
 class Bursts:
     """One run. `call` runs a compiled program, and lets a caller time the compiler and each step.
 
-    Without it, a problem so small that calls cost more than steps takes all it can in the first.
+    Unless `stepwise`, a problem so small that calls cost more than steps takes all in the first.
     With `any_start`, a start from zero gets no program of its own.
     """
 
@@ -81,11 +93,13 @@ class Bursts:
         init: np.ndarray,
         call: Callable[..., Any] = _call,
         any_start: bool = False,
+        stepwise: bool = False,
     ) -> None:
         self.job, self._call, self._burst = job, call, 1
         self._log: list[np.ndarray] = []
         self.steps = 0
-        at_once = call is _call and job.problem.is_small and not takes_minibatches(job.solver)
+        _require_room(job, init)
+        at_once = not stepwise and job.problem.is_small and not takes_minibatches(job.solver)
         program, steps = (_AT_ONCE, _MOST_STEPS) if at_once else (_START, None)
         self._record(*call(program, job, init, steps, from_zero=not (any_start or init.any())))
         if self.code == Status.NON_FINITE and not self.steps:
@@ -122,8 +136,20 @@ class Bursts:
                 return
             began, before = time.perf_counter(), self.steps
             self._record(*self._call(_ADVANCE, self.job, self.run, min(self._burst, most_steps)))
-        pace = max(self.steps - before, 1) / (time.perf_counter() - began)
+        pace = self.agreed(max(self.steps - before, 1) / (time.perf_counter() - began))
         self._burst = int(min(max(pace * _BURST_SECONDS, 1), 8 * self._burst, _MOST_STEPS))
+
+    def agreed(self, value: Any) -> Any:
+        """The first process's value, since all must make the same calls."""
+        shards = self.job.problem.rows.shards
+        return value if shards is None else shards.from_all(value)[0]
+
+    def resume(self, run: Run, log: np.ndarray) -> None:
+        """Go on from a run that was saved. One that ran out of steps may have been given more."""
+        self.run, self._log, self.code, self.steps = run, [log], int(run.code), int(run.steps)
+        if self.code == Status.MAX_STEPS and self.steps < self.job.rule.max_steps:
+            self.code = Stage.ADVANCE
+            self.run = run._replace(code=run.code - Status.MAX_STEPS + Stage.ADVANCE)
 
     def end_at(self, params: np.ndarray, status: Status | None) -> None:
         """End a minibatch run at these parameters, with `status` in place of `MAX_STEPS`."""
@@ -138,7 +164,7 @@ class Bursts:
 
     def _record(self, run: Run, log: Array) -> None:
         before, self.run = self.steps, run
-        rows = np.asarray(log.block_until_ready())
+        rows = np.asarray(log.block_until_ready())  # the one wait: the rest are there too
         self.code, self.steps = np.asarray(run.code).item(), np.asarray(run.steps).item()
         self._log.append(rows[bool(self._log) : self.steps - before + 1].copy())
 

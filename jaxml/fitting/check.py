@@ -38,7 +38,7 @@ def check(J: Objective, params: PyTree, X: Any, y: Any = None) -> None:
     task = Task.of(J, Data.read(J, X, y, None, np.dtype(np.float64)), params)
     problem, params = task.problem, task.init
     with precision(params.dtype):
-        require_finite(problem, params)
+        require_finite(task.on_device(), params)
         require_indices_in_range(problem, params)
         require_right_prox(problem)
         tree = problem.unpack(params)

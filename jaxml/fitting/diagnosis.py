@@ -76,7 +76,7 @@ def require_indices_in_range(problem: Problem, params: np.ndarray) -> None:
     x, weight = problem.rows.x, problem.rows.weight
     rows = [0 if weight is None else weight.argmax()]
     for leaf in jax.tree.leaves(x):
-        if leaf.dtype.kind == "i":
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "i":
             counted = np.arange(len(leaf)) if weight is None else np.flatnonzero(weight)
             rows += list(counted[leaf.reshape(len(leaf), -1)[counted].argmax(0)[:8]])
     for row in dict.fromkeys(rows):
@@ -128,6 +128,7 @@ def require_right_gradient(part: str, found: Slopes, tolerance: float, leaf: str
 
 def require_finite(problem: Problem, params: np.ndarray) -> None:
     for part, is_finite in zip(_PARTS, _finite_parts(problem, params), strict=True):
+        is_finite = problem.rows.collected(is_finite) if is_finite.ndim else is_finite
         if not is_finite.all():
             row = f" in row {np.argmin(is_finite)}" if is_finite.ndim else ""
             raise ValueError(
@@ -142,10 +143,10 @@ def explain_bad_start(problem: Problem, params: np.ndarray) -> NoReturn:
     raise ValueError("J overflows at the starting parameters: pass another init, or scale the data")
 
 
-def hint(problem: Problem, params: np.ndarray, status: Status) -> str:
+def hint(problem: Problem, on_device: Problem, params: np.ndarray, status: Status) -> str:
     """What more can be said of why a fit did not converge."""
     if status == Status.UNBOUNDED and problem.structure.layout is not None:
-        tree = problem.unpack(np.asarray(_escaping(problem, params)))
+        tree = problem.unpack(np.asarray(_escaping(on_device, params)))
         names = [
             ".".join(path) + (f"[{', '.join(map(str, index))}]" if leaf.ndim else "")
             for path, leaf in zip(paths(tree), jax.tree.leaves(tree), strict=True)

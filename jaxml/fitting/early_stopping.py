@@ -1,6 +1,5 @@
 """Ends a minibatch fit when the loss on held-out rows stops falling, and keeps its best epoch."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -21,8 +20,9 @@ class EarlyStopping:
         if not isinstance(validation, tuple | list) or not 1 <= len(validation) <= 3:
             raise TypeError("validation must be a tuple: (X,), (X, y) or (X, y, sample_weight)")
         self._patience = check_count("patience", patience)
-        self._problem = replace(task.problem, rows=task.other_rows(*validation))
-        self._best = task.init
+        self.held_out = task.held_out(*validation)  # kept, as a stream needs its table
+        self._problem = self.held_out.on_device()
+        self.best = task.init
         #: The mean held-out loss, at the start and after each epoch.
         self.history: list[float] = []
 
@@ -33,9 +33,9 @@ class EarlyStopping:
         self.history.append(np.inf if np.isnan(loss) else loss)
         best = int(np.argmin(self.history))
         if best == bursts.steps:
-            self._best = np.array(point.params)
+            self.best = np.array(point.params)
         if bursts.steps - best >= self._patience or bursts.code == Stage.ESTIMATE:
-            bursts.end_at(self._best, Status.STOPPED_EARLY if best < bursts.steps else None)
+            bursts.end_at(self.best, Status.STOPPED_EARLY if best < bursts.steps else None)
         else:
             bursts.proceed(1)
 

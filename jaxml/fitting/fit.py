@@ -1,5 +1,6 @@
 """`jaxml.fit`: the way to solve for a person with data."""
 
+import os
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -7,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from jaxml.core.pytree import PyTree
+from jaxml.core.storage.streamed import own_errors
 from jaxml.fitting.bursts import Bursts
 from jaxml.fitting.data import Data
 from jaxml.fitting.diagnosis import check_functions, hint
 from jaxml.fitting.early_stopping import EarlyStopping
 from jaxml.fitting.progress import progress_bar
 from jaxml.fitting.result import Fit
+from jaxml.fitting.saving.checkpoint import Checkpoint
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
 from jaxml.solvers.choice import plan
@@ -38,11 +41,14 @@ def fit(
     patience: int = 5,
     check: bool = True,
     progress: bool | None = None,
+    devices: Any = None,
+    checkpoint: str | os.PathLike[str] | None = None,
 ) -> Fit:
     """Find the parameters that minimise J on these data, in the precision of X.
 
     Args:
-        X, y: Arrays, lists, data frames, or pytrees of them, with a row per example.
+        X, y: Arrays, lists, data frames, or pytrees of them, with a row per example. X may
+            also be a SciPy sparse matrix, an `np.memmap`, or a source of (X, y) batches.
         init: The starting parameters. Built-in models make their own.
         solver: By default, the best for the problem.
         sample_weight: How many times each row counts.
@@ -55,14 +61,16 @@ def fit(
             `patience` epochs, and returns the parameters of its best epoch.
         check: Whether to test your own functions at the start, on a few rows.
         progress: Whether to show a bar. By default, on long fits at a terminal or in a notebook.
+        devices: Those over which to shard the rows. Each process passes only its own rows.
+        checkpoint: A file in which to save the run every ten seconds, and from which to resume.
 
     >>> from jaxml import losses, models
     >>> line = fit(Objective(models.Linear(), losses.Squared()), [[0], [1], [2]], [1, 3, 5])
     >>> line.converged, line.predict([[10]]).round(9)
     (True, array([21.]))
     """
-    task = Task.of(J, Data.read(J, X, y, sample_weight), init, fixed)
-    with precision(task.init.dtype):
+    task = Task.of(J, Data.read(J, X, y, sample_weight, devices=devices), init, fixed)
+    with precision(task.init.dtype), own_errors():
         job = plan(task.on_device(), solver, tol, max_steps)
         has_epochs = takes_minibatches(job.solver)
         if validation is not None and not has_epochs:
@@ -71,20 +79,23 @@ def fit(
         # Minibatch fits make no promise, and often bend their gradients on purpose.
         if check and not has_epochs:
             check_functions(task.problem, task.init)
-        bursts = Bursts(job, task.init)
-        _finish(bursts, stopping, progress)
+        bursts = Bursts(job, task.init, stepwise=checkpoint is not None)
+        saving = None if checkpoint is None else Checkpoint(checkpoint, task, bursts, stopping)
+        _finish(bursts, stopping, saving, progress)
         outcome = bursts.outcome
         result = Fit.of(task, outcome)
         if stopping is not None:
             result = replace(result, validation_history=np.array(stopping.history))
         if outcome.has_failed:
-            more = hint(task.problem, outcome.params, result.status)
+            more = hint(task.problem, job.problem, outcome.params, result.status)
             message = f"{result.status} after {result.steps} steps. {result.status.message}{more}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return result
 
 
-def _finish(bursts: Bursts, stopping: EarlyStopping | None, progress: bool | None) -> None:
+def _finish(
+    bursts: Bursts, stopping: EarlyStopping | None, saving: Checkpoint | None, progress: bool | None
+) -> None:
     has_epochs = takes_minibatches(bursts.job.solver)
     total, unit = (bursts.job.rule.max_steps, "epochs") if has_epochs else (None, "steps")
     bar = progress_bar(progress, total, unit) if bursts.is_running or progress else None
@@ -97,6 +108,8 @@ def _finish(bursts: Bursts, stopping: EarlyStopping | None, progress: bool | Non
                 bursts.proceed()
             else:
                 stopping.proceed(bursts)
+            if saving is not None:
+                saving.save_if_due()
     finally:
         if bar is not None:
             bar.close()

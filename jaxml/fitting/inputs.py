@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 
 from jaxml.core.pytree import PyTree
+from jaxml.core.storage.base import parts_of
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -48,28 +49,11 @@ def read_inputs(
         X = nw.from_native(X, eager_only=True)[:, [names.index(name) for name in columns]]
     X = map_arrays(as_numbers, "X", X)
     if isinstance(X, np.ndarray):
-        dtype = dtype or _precision([X.dtype])
+        dtype = dtype or precision_for([X.dtype])
         return as_finite("X", X, dtype), dtype
     kinds = [leaf.dtype for leaf in jax.tree.leaves(X)]
-    dtype = dtype or _precision([kind for kind in kinds if kind.kind == "f"] or kinds)
+    dtype = dtype or precision_for([kind for kind in kinds if kind.kind == "f"] or kinds)
     return read_tree("X", X, dtype), dtype
-
-
-def read_like(X: Any, row: PyTree, dtype: np.dtype, columns: tuple[Any, ...] | None) -> PyTree:
-    """X, whose rows must be shaped like `row`."""
-    X, _ = read_inputs(X, None if _are_indices(row) else dtype, columns)
-    if _are_indices(row):
-        require("X", X, X % 1 == 0, "the model indexes with X, which needs whole numbers")
-        X = X.astype(row.dtype)
-    given = jax.tree.map(lambda leaf: leaf.shape[1:], X)
-    if given != (fitted := jax.tree.map(lambda leaf: leaf.shape, row)):
-        more = ": for one row, pass X[None]" * (getattr(X, "shape", None) == fitted)
-        raise ValueError(f"the fit's rows had shape {fitted}, but those of X have {given}{more}")
-    return X
-
-
-def _are_indices(row: PyTree) -> bool:
-    return isinstance(row, jax.ShapeDtypeStruct) and row.dtype.kind == "i"
 
 
 def read_tree(name: str, tree: PyTree, dtype: np.dtype) -> PyTree:
@@ -154,7 +138,9 @@ def as_array(name: str, value: Any) -> np.ndarray:
     if type(value) is np.ndarray:
         return value
     if hasattr(value, "toarray"):
-        raise TypeError(f"{name} is a sparse matrix: pass {name}.toarray()")
+        raise TypeError(
+            f"{name} is a sparse matrix, which is not taken here: pass {name}.toarray()"
+        )
     if np.ma.is_masked(value):
         require(name, value, ~value.mask, "masked values cannot be fitted")
     try:
@@ -182,15 +168,16 @@ def _from_frame(name: str, value: Any) -> np.ndarray:
     ]
     if not columns:
         raise ValueError(f"{name} has no columns")
-    dtype = _precision([column.dtype for column in columns])
+    dtype = precision_for([column.dtype for column in columns])
     for title, column in zip(frame.columns, columns, strict=True):
         as_finite(f"{name}'s column {title!r}", column, dtype)
     return np.stack(columns, axis=1, dtype=dtype)
 
 
-def _precision(kinds: list[np.dtype]) -> np.dtype:
+def precision_for(kinds: list[np.dtype]) -> np.dtype:
+    """float32 for narrow types, and for all on a TPU, which has no float64."""
     is_narrow = all(kind.itemsize <= (4 if kind.kind == "f" else 1) for kind in kinds)
-    return _SINGLE if is_narrow else _DOUBLE
+    return _SINGLE if is_narrow or jax.default_backend() == "tpu" else _DOUBLE
 
 
 def as_finite(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -198,15 +185,28 @@ def as_finite(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
         floats = np.asarray(array, dtype, order="C")
         # A sum finds NaN without a mask as large as the array.
         if not np.isfinite(floats.sum()):
-            require(name, array, np.isfinite(floats), f"values must be finite in {dtype}")
+            require_finite_rows(name, array, dtype)
     return floats
 
 
-def require(name: str, array: np.ndarray, is_good: np.ndarray, rule: str) -> None:
-    """Raise an error that says what is wrong and where."""
+def require_finite_rows(name: str, array: np.ndarray, dtype: np.dtype) -> None:
+    """A large array goes by parts, since it may not fit in memory."""
+    rule = f"values must be finite in {dtype}"
+    with np.errstate(over="ignore", invalid="ignore"):
+        if array.size < 2**24:
+            require(name, array, np.isfinite(array.astype(dtype)), rule)
+        elif array.dtype.kind == "f":
+            for part in parts_of(array):
+                require(
+                    name, array[part], np.isfinite(np.asarray(array[part], dtype)), rule, part.start
+                )
+
+
+def require(name: str, array: np.ndarray, is_good: np.ndarray, rule: str, first: int = 0) -> None:
+    """Raise an error that says what is wrong and where. `array` starts at the row `first`."""
     if not is_good.all():
         index = np.unravel_index(np.argmin(is_good), array.shape)
-        place = f"[{', '.join(map(str, index))}]" if index else ""
+        place = f"[{', '.join(map(str, (index[0] + first, *index[1:])))}]" if index else ""
         count = is_good.size - np.count_nonzero(is_good)
         others = f" ({count} such values in all)" if count > 1 else ""
         raise ValueError(f"{rule}: {name}{place} is {array[index]}{others}")

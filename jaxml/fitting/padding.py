@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Rows, block_size
+from jaxml.core.storage.shards import Shards
 
 _MOST_PADDED = 2**17
 
@@ -28,7 +29,10 @@ def padded(X: np.ndarray, y: PyTree, weight: np.ndarray | None) -> tuple[np.ndar
     return repeated(X, len(longer)), repeated(y, len(longer)), longer
 
 
-def ready(X: np.ndarray, weight: np.ndarray | None, row_bytes: int) -> Rows:
+def ready(
+    X: np.ndarray, weight: np.ndarray | None, row_bytes: int, shards: Shards | None = None
+) -> Rows:
     """A table without targets, padded and on the device."""
-    X, _, weight = padded(X, None, weight)
-    return Rows.of(X, None, weight, block_size(len(X), row_bytes)).on_device()
+    if shards is None:
+        X, _, weight = padded(X, None, weight)
+    return Rows.of(X, None, weight, block_size(len(X), row_bytes)).on_device(shards)

@@ -11,9 +11,9 @@ from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Outcome
 from jaxml.fitting.freezing import Held
-from jaxml.fitting.inputs import read_like
 from jaxml.fitting.prediction import map_rows
 from jaxml.fitting.table import coefficient_names, penalised_leaves, render
+from jaxml.fitting.tables import read_like
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
 from jaxml.solvers.state import Solver

@@ -12,11 +12,15 @@ from jaxml.adapters import Adapter
 from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Rows, block_size
+from jaxml.core.storage.base import Table
+from jaxml.core.storage.shards import Shards
+from jaxml.core.storage.sparse import SparseTable
 from jaxml.core.tracing import abstract
 from jaxml.fitting.data import Data
 from jaxml.fitting.diagnosis import check_indexing
 from jaxml.fitting.freezing import Held
-from jaxml.fitting.inputs import read_like, read_params, read_tree, read_weights
+from jaxml.fitting.inputs import read_params, read_tree, read_weights
+from jaxml.fitting.tables import read_like
 from jaxml.fitting.targets import Targets, read_targets
 from jaxml.objective import Objective
 from jaxml.solvers.problem import Problem
@@ -29,10 +33,11 @@ class Task(NamedTuple):
     held: Held | None
     classes: np.ndarray | None
     columns: tuple[Any, ...] | None
+    shards: Shards | None = None
 
     @classmethod
     def of(cls, J: Objective, data: Data, init: PyTree, fixed: Any = None) -> "Task":
-        X, targets, weight, dtype, columns, given = data
+        X, targets, weight, dtype, columns, given, _, shards = data
         with precision(dtype):
             init = _own_init(J, X, targets, dtype) if init is None else read_params(init, dtype)
             held = None if fixed is None else Held.of(init, fixed)
@@ -47,7 +52,7 @@ class Task(NamedTuple):
             _check_outputs(problem, targets)
             if J.loss.target == "any":
                 check_indexing(problem)
-        return cls(J, problem, pack(init), held, targets.classes, columns)
+        return cls(J, problem, pack(init), held, targets.classes, columns, shards)
 
     @property
     def weight(self) -> np.ndarray:
@@ -60,37 +65,44 @@ class Task(NamedTuple):
         return float(rows.count if rows.weight is None else rows.weight.sum(dtype=float))
 
     def on_device(self) -> Problem:
-        return replace(self.problem, rows=_on_device(self.problem.rows))
+        return replace(self.problem, rows=_on_device(self.problem.rows, self.shards))
 
     def reweighted(self, moved: Rows, weight: np.ndarray) -> Rows:
         """The rows that `on_device` moved, with other weights."""
-        rows = self.problem.rows
-        fresh = Rows.of(rows.x, rows.y, weight.astype(self.init.dtype), rows.block)
-        return replace(fresh, x=moved.x, y=moved.y)
+        return moved.reweighted(self.problem.rows, weight.astype(self.init.dtype))
 
     def unpack(self, params: np.ndarray) -> PyTree:
         free = self.problem.unpack(params)
         return free if self.held is None else jax.tree.map(np.array, self.held.whole(free))
 
-    def other_rows(self, X: Any, y: Any = None, sample_weight: Any = None) -> Rows:
-        """Held-out data, read as the task's own were."""
+    def held_out(self, X: Any, y: Any = None, sample_weight: Any = None) -> "Task":
+        """On other rows, read as the task's own were."""
         structure = self.problem.structure
+        X = read_like(X, structure.x, structure.dtype, self.columns)
+        y = getattr(X, "y", None) if y is None else y
         if (y is None) != (self.problem.rows.y is None):
             raise ValueError("the held-out data need a y if the training data have one, else none")
-        X = read_like(X, structure.x, structure.dtype, self.columns)
         weight = read_weights(sample_weight, structure.dtype)
         y = read_targets(self.J.loss, y, weight, structure.dtype, self.classes).y
         block = block_size(self.J.count_rows(X, y, weight), structure.row_bytes)
-        rows = Rows.of(X, y, weight, block)
+        problem = replace(self.problem, rows=Rows.of(X, y, weight, block))
         if self.J.loss.target == "any":
-            check_indexing(replace(self.problem, rows=rows))
-        return _on_device(rows)
+            check_indexing(problem)
+        return self._replace(problem=problem, shards=None)
 
 
-def _on_device(rows: Rows) -> Rows:
-    """Small arrays travel with each call, which is quicker than a transfer of their own."""
-    is_large = sum(leaf.nbytes for leaf in jax.tree.leaves(rows.x)) > 2**20
-    return rows.on_device() if is_large else rows
+def _on_device(rows: Rows, shards: Shards | None = None) -> Rows:
+    """To a CPU, small arrays travel with each call, which is quicker than their own transfer."""
+    leaves = jax.tree.leaves(rows.x)
+    is_small = (
+        all(isinstance(leaf, np.ndarray) for leaf in leaves)
+        and sum(leaf.nbytes for leaf in leaves) <= 2**20
+    )
+    return (
+        rows
+        if is_small and shards is None and jax.default_backend() == "cpu"
+        else rows.on_device(shards)
+    )
 
 
 def precision(dtype: np.dtype) -> Any:
@@ -103,13 +115,15 @@ def _own_init(J: Objective, X: PyTree, targets: Targets, dtype: np.dtype) -> PyT
         return read_params(J.model.start(jax.tree.map(lambda leaf: leaf[0], X)), dtype)
     if not isinstance(J.model, models.Linear | models.MLP):
         raise TypeError("a model of your own needs its starting parameters: pass init=")
-    if not isinstance(X, np.ndarray):
+    if not isinstance(X, np.ndarray | jax.Array | Table):
         raise TypeError(f"{type(J.model).__name__} needs X as one array, not a {type(X).__name__}")
     inputs = math.prod(X.shape[1:])
     if not inputs:
         raise ValueError(f"X has no columns: its shape is {X.shape}")
     outputs = (inputs,) if targets.outputs is None else targets.outputs
     if getattr(J.model, "basis", None) is not None:
+        if isinstance(X, SparseTable):
+            raise TypeError("a basis needs dense rows: pass X.toarray()")
         inputs = jax.eval_shape(models.Linear.expand, J.model, abstract(X, rows=True)).size
     init = J.model.init(inputs, outputs)
     return jax.tree.map(lambda leaf: leaf.astype(dtype), init)

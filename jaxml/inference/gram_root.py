@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from jaxml.core.rows import slices
+from jaxml.core.memory import require_room
+from jaxml.core.storage.base import slices
 from jaxml.fitting.blas import single_threaded_blas
 
 #: The features of a slice of the rows.
@@ -22,6 +23,11 @@ _BLOCK_ENTRIES = 2**21
 def gram_root(design: Design, count: int, width: int, weight: np.ndarray | None) -> np.ndarray:
     """R in float64, with RᵀR = Σₙ weightₙ·φₙ·φₙᵀ over `count` rows φₙ of `width` features."""
 
+    require_room(
+        40 * min(count, width) * width,
+        f"a direct solution for {width:,} features",
+        "use jaxml.fit, which forms no such matrix",
+    )
     if count <= 2 * width or count * width**2 <= 1e5:
         return shortened(_weighed(design, slice(0, count), weight).astype(float))
     return _by_products(functools.partial(_blocks, design, count, width, weight), width)

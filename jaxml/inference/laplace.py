@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxml.core.linalg import eps, gram, noise
+from jaxml.core.memory import TooLarge, gigabytes
 from jaxml.core.programs import Program, small_program
 from jaxml.core.rows import Batch
 from jaxml.fitting.inputs import read_groups
@@ -117,9 +118,10 @@ def _check_options(task: Task, groups: Any, errors: str, variance: Any, approxim
     if approximation and errors == "sandwich":
         raise ValueError('the diagonal approximation has no sandwich errors: pass errors="model"')
     if not approximation and len(task.init) > MOST_PARAMETERS:
-        raise ValueError(
-            f"a full covariance is for up to {MOST_PARAMETERS:,} parameters, and this fit has "
-            f'{len(task.init):,}: pass approximation="diagonal", or use jaxml.bootstrap'
+        raise TooLarge(
+            f"a full covariance is for up to {MOST_PARAMETERS:,} parameters, and this fit's "
+            f"{len(task.init):,} would need {gigabytes(len(task.init) * task.init.nbytes)}: "
+            'pass approximation="diagonal", or use jaxml.bootstrap'
         )
     if variance is not None and not isinstance(task.J.loss, Squared):
         raise ValueError("noise_variance is for the loss Squared")

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
-from jaxml.core.rows import slices
+from jaxml.core.storage.base import slices
 
 _BLOCK_ENTRIES = 2**18
 
@@ -25,7 +26,12 @@ class Labelled(NamedTuple):
     def sums(
         self, function: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:
-        """Of the rows, or of `function(rows, labels)`."""
+        """Of the rows, or if they are dense, of `function(rows, labels)`."""
+        if issparse(self.X):
+            count = len(self.labels)
+            weight = np.ones(count) if self.weight is None else self.weight.astype(float)
+            members = csr_array((weight, (self.labels, np.arange(count))), (self.classes, count))
+            return (members @ self.X).toarray()
         sums = np.zeros((self.classes, self.X.shape[1]))
         for part in slices(len(self.X), _BLOCK_ENTRIES // max(sums.shape)):
             rows, labels = self.X[part], self.labels[part]

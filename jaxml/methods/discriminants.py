@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from jaxml.core.rows import slices
+from jaxml.core.memory import TooLarge, gigabytes
+from jaxml.core.storage.base import slices
 from jaxml.inference.gram_root import MOST_COLUMNS, gram_root
 from jaxml.methods.class_moments import Labelled
 
@@ -36,7 +37,10 @@ def scatter_root(data: Labelled, means: np.ndarray) -> np.ndarray:
 def covariance(data: Labelled, means: np.ndarray, shrinkage: Shrinkage) -> np.ndarray:
     """Within the classes."""
     if (width := data.X.shape[1]) > MOST_COLUMNS:
-        raise ValueError(f"a covariance is for up to {MOST_COLUMNS:,} features, not {width:,}")
+        raise TooLarge(
+            f"a covariance is for up to {MOST_COLUMNS:,} features, and {width:,} would need "
+            f"{gigabytes(8 * width**2)}: use PCA first, or GaussianNB"
+        )
     totals = data.totals
     if shrinkage == "auto" and np.count_nonzero(totals) > 1:
         parts = (

@@ -14,6 +14,7 @@ from jax.tree_util import Partial
 from scipy.linalg import get_blas_funcs, lapack
 
 from jaxml.core.code import as_argument, captured, functions_in
+from jaxml.core.memory import require_room
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count, check_number
 from jaxml.fitting.prediction import map_rows
@@ -112,6 +113,11 @@ class Nystroem(NamedTuple):
     @classmethod
     def of(cls, kernel: Kernel, centres: np.ndarray) -> "Nystroem":
         """Centres that the others explain are dropped."""
+        require_room(
+            32 * len(centres) ** 2,
+            f"a kernel between {len(centres):,} centres",
+            "lower n_components",
+        )
         matrix = expansion(kernel, centres.astype(float), centres.astype(float))
         floor = 100 * np.finfo(centres.dtype).eps * np.abs(matrix.diagonal()).max()
         factor, order, rank, _ = lapack.dpstrf(matrix, tol=floor)

@@ -1,6 +1,9 @@
 """Least squares and ridge, solved directly."""
 
+from typing import Any
+
 import numpy as np
+from scipy.sparse import issparse
 
 from jaxml.inference.gram_root import centred, gram_root
 
@@ -30,9 +33,16 @@ def compressed(
     out; the mean of (x, y), from which that bias follows; and the length of each column of X."""
 
     def design(part: slice) -> np.ndarray:
-        return np.hstack([X[part], Y[part], np.ones((len(Y[part]), int(bias)), X.dtype)])
+        rows: Any = X[part]
+        return np.hstack(
+            [
+                rows.toarray() if issparse(X) else rows,
+                Y[part],
+                np.ones((len(Y[part]), int(bias)), X.dtype),
+            ]
+        )
 
-    root = gram_root(design, len(X), X.shape[1] + Y.shape[1] + bias, weight)
+    root = gram_root(design, len(Y), X.shape[1] + Y.shape[1] + bias, weight)
     lengths = np.linalg.norm(root[:, : X.shape[1]], axis=0)
     root, centre = centred(root[:, :-1], root[:, -1]) if bias else (root, np.zeros(root.shape[1]))
     return root, centre, lengths

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml.core.rows import slices
+from jaxml.core.storage.base import slices
 from jaxml.methods.class_moments import Labelled
 
 _BLOCK_ENTRIES = 2**17

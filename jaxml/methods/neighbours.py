@@ -16,8 +16,9 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml.core.code import captured, functions_in
+from jaxml.core.memory import require_room
 from jaxml.core.programs import small_program
-from jaxml.core.rows import slices
+from jaxml.core.storage.base import slices
 from jaxml.fitting.task import precision
 from jaxml.methods.distances import Distance, Hamming, Minkowski
 from jaxml.solvers.driver import full_precision
@@ -66,6 +67,11 @@ class Index:
     def query(self, queries: np.ndarray, k: int) -> Neighbours:
         if k > self.count:
             raise ValueError(f"{k} neighbours were asked for, but n_samples = {self.count}")
+        require_room(
+            16 * len(queries) * k,
+            f"{k:,} neighbours of {len(queries):,} rows",
+            "take fewer rows at a time",
+        )
         if self._tree is not None:
             workers, ranks = -1 if len(queries) > 1000 else 1, range(1, k + 1)
             p: Any = getattr(self.distance, "p", 2)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from jaxml.core.memory import require_room
-from jaxml.core.rows import slices
+from jaxml.core.storage.base import slices
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.inference.gram_root import gram, gram_root
 from jaxml.methods.class_moments import Labelled

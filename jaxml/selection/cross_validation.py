@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from jaxml.core.storage.streamed import own_errors
 from jaxml.fitting.progress import tracked
 from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task, precision
@@ -56,12 +57,13 @@ def cross_validate(
     axes = read_grid(grid)
     points = points_of(axes)
     sweep = Sweep(make, X, y, points[0], options)
-    with precision(sweep.dtype):
+    with precision(sweep.dtype), own_errors():
         tasks = [sweep.task(point) for point in points]
         has_one_loss = have_one_loss(tasks)
         if metric is None and not has_one_loss:
             raise ValueError(VARIED_LOSS)
         if is_loo := isinstance(cv, str) and cv == "loo" and groups is None:
+            sweep.require_in_memory('cv="loo"')
             found, count = leave_one_out(sweep, tasks, points, metric), 1
         else:
             folds = read_folds(cv, tasks[0], groups, seed)

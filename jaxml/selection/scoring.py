@@ -155,7 +155,8 @@ def row_values(
 ) -> list[RowValues]:
     """For each of `params`, of which there are up to `at_once`."""
     padded = np.stack(params + params[-1:] * (at_once(problem) - len(params)))
-    return by_member(_row_values(replace(problem, rows=rows), measure, padded))[: len(params)]
+    found = _row_values(replace(problem, rows=rows), measure, padded)
+    return by_member(jax.tree.map(rows.collected, found))[: len(params)]
 
 
 def by_member(values: RowValues) -> list[RowValues]:

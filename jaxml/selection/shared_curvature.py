@@ -20,7 +20,7 @@ from jax import Array
 from jaxml.core.linalg import diagonal, gram, secant_update
 from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
-from jaxml.core.rows import Batch
+from jaxml.core.rows import Batch, Rows
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.bursts import Outcome
 from jaxml.solvers.curvature import features, loss_curvature, row_curvature
@@ -153,8 +153,8 @@ class _Window:
         member.point, member.step = point, jax.tree.map(np.asarray, step)
 
     def _build(self, params: np.ndarray) -> Point:
-        (loss, grad, self._matrix), self._weight = _curvature(self._problem, params)
-        self._is_convex, self._age = np.asarray(self._weight).min() >= 0, 0
+        (loss, grad, self._matrix), self._weight, least = _curvature(self._problem, params)
+        self._is_convex, self._age = bool(least >= 0), 0
         return Point._make(map(np.asarray, (params, loss, grad)))
 
     def _look(self, params: list[np.ndarray]) -> list[tuple[Point, float]]:
@@ -168,8 +168,8 @@ class _Window:
 
 @small_program()
 @full_precision
-def _curvature(problem: Problem, params: Array) -> tuple[PyTree, Array]:
-    """The loss with its gradient and its Hessian, and each row's share in that."""
+def _curvature(problem: Problem, params: Array) -> tuple[PyTree, Array, Array]:
+    """The loss with its gradient and its Hessian, each row's share in that, and the least share."""
 
     def of_batch(batch: Batch) -> tuple[PyTree, Array]:
         weight = row_curvature(problem, params, batch)[0][:, 0]
@@ -177,7 +177,8 @@ def _curvature(problem: Problem, params: Array) -> tuple[PyTree, Array]:
         return (loss, grad, gram(features(problem, batch.x), weight)), weight
 
     zeros = tuple(jnp.zeros(rank * params.shape, params.dtype) for rank in range(3))
-    return problem.rows.fold(of_batch, zeros)
+    sums, weight = problem.rows.fold(of_batch, zeros)
+    return sums, weight, weight.min()
 
 
 @small_program()
@@ -204,8 +205,13 @@ def _look(problem: Problem, params: Array, shared: Array) -> tuple[Array, Array,
             jnp.maximum(excess, ratios.max(1)),
         ), None
 
-    zeros = jnp.zeros_like(params)
-    return problem.rows.beside(shared).scan(visit, (zeros[:, 0], zeros, zeros[:, 0]))[0]
+    def of_shard(rows: Rows) -> tuple[PyTree, Array]:
+        zeros = jnp.zeros_like(params)
+        loss, grad, excess = rows.scan(visit, (zeros[:, 0], zeros, zeros[:, 0]))[0]
+        return (loss, grad), excess[None]
+
+    (loss, grad), excess = problem.rows.beside(shared).by_shard(of_shard)
+    return loss, grad, excess.max(0)
 
 
 @small_program()

@@ -11,6 +11,7 @@ import numpy as np
 from jaxml.core.code import accepted
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Rows
+from jaxml.core.storage.base import Table
 from jaxml.core.tracing import reads_leaf
 from jaxml.fitting.bursts import Outcome, solve
 from jaxml.fitting.data import Data
@@ -35,6 +36,7 @@ class Options(TypedDict, total=False):
     max_steps: int | None
     check: bool
     progress: bool | None
+    devices: Any
 
 
 class Sweep:
@@ -49,11 +51,21 @@ class Sweep:
         self.make, self.options, self._y, self._first = make, options, y, first
         self._solver = options.get("solver")
         J = made(make, first)
-        self.data = Data.read(J, X, y, options.get("sample_weight"), dtype)
+        self.data = Data.read(
+            J, X, y, options.get("sample_weight"), dtype, devices=options.get("devices")
+        )
         self.dtype = self.data.dtype
         self._data_for = {J.loss.target: self.data}
         self._checked: set[Hashable] = set()
         self._moved: tuple[Hashable, Rows] | None = None
+
+    def require_in_memory(self, what: str) -> None:
+        if self.data.shards or any(
+            isinstance(leaf, Table) for leaf in jax.tree.leaves(self.data.X)
+        ):
+            raise TypeError(
+                f"{what} needs X dense, in memory and on one device: use cv=5 on a grid"
+            )
 
     def in_float64(self) -> "Sweep":
         return Sweep(
@@ -71,9 +83,7 @@ class Sweep:
 
     def _task(self, J: Objective, init: PyTree) -> Task:
         if J.loss.target not in self._data_for:
-            self._data_for[J.loss.target] = Data.read(
-                J, self.data.given, self._y, self.data.weight, self.dtype
-            )
+            self._data_for[J.loss.target] = self.data.for_loss(J)
         task = Task.of(J, self._data_for[J.loss.target], init, self.options.get("fixed"))
         is_checked = self.options.get("check", True) and not takes_minibatches(self._solver)
         if is_checked and task.problem.structure not in self._checked:

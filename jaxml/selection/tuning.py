@@ -85,6 +85,7 @@ def tune(
     space = Space.of(start, bounds or {})
     check_count("max_rounds", max_rounds)
     sweep = Sweep(make, X, y, first := space.point(space.start), options)
+    sweep.require_in_memory("tune")
     with precision(sweep.dtype):
         task = sweep.task(first)
         if takes_minibatches(options.get("solver")):

@@ -1,6 +1,7 @@
 """Second derivatives of J, and of its parts."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -76,6 +77,24 @@ def features(problem: Problem, X: PyTree) -> Array:
 
     gradients = jax.vmap(jax.grad(first_output), (None, 0))(zeros, X)
     return jax.vmap(lambda row: problem.along(problem.layout.features_in(row)))(gradients)
+
+
+def feature_sums(
+    problem: Problem, X: PyTree, weight: Array, function: Callable[[Array], Array]
+) -> Array:
+    """weightᵀ · function(features), by output, for a function that keeps 0 and 1.
+
+    Of sparse rows, the features are taken to be their entries. That may only guide a step.
+    """
+    if not problem.structure.is_sparse:
+        return weight.T @ function(features(problem, X))
+
+    def outputs(params: Array) -> Array:
+        return jax.vmap(problem.output, (None, 0))(params, X.map(function))
+
+    pull = jax.vjp(outputs, jnp.zeros(problem.structure.size, problem.structure.dtype))[1]
+    weight = jnp.broadcast_to(weight, (len(weight), problem.layout.outputs))
+    return problem.layout.to_matrix(pull(weight.astype(problem.structure.dtype))[0])
 
 
 def row_curvature(

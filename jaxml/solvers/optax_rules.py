@@ -46,14 +46,15 @@ class _Rule:
         if problem.rows is None:
             raise ValueError("minibatches need rows: give an Objective, or leave out batch_size")
         key, first = jax.random.split(jax.random.key(self.seed))
-        batch = problem.rows.take(jax.random.randint(first, (self.batch_size,), 0, problem.count))
-        value = problem.loss(params, batch) * problem.count / self.batch_size
+        index = problem.rows.shuffled(first)[: self._size(problem)]
+        batch = problem.rows.minibatch(index, jnp.array(True))
+        value = problem.loss(params, batch) * problem.count / len(batch.weight)
         point = Point(params, value + problem.penalty(params), jnp.zeros_like(params))
         return State(point, (inner, key), passes=0)
 
     def step(self, problem: Problem, state: State) -> State:
         if self.batch_size is not None:
-            return self._epoch(problem, state, min(self.batch_size, problem.count))
+            return self._epoch(problem, state, self._size(problem))
         params, value, grad = state.point
         weight = jnp.asarray(problem.total_weight, params.dtype)
         tree, inner = self._update(
@@ -64,18 +65,21 @@ class _Rule:
         )
         return State(problem.evaluate(pack(tree)), inner)
 
+    def _size(self, problem: Problem) -> int:
+        """The rows that each device gives to a minibatch."""
+        return -(-min(self.batch_size or 1, problem.count) // problem.rows.devices)
+
     def _epoch(self, problem: Problem, state: State, size: int) -> State:
         inner, key = state.memory
         key, shuffle = jax.random.split(key)
-        count, dtype = problem.count, state.point.params.dtype
-        order = jax.random.permutation(shuffle, count)
+        order = problem.rows.shuffled(shuffle)
+        count, dtype = len(order), state.point.params.dtype
         weight = jnp.asarray(problem.total_weight, dtype)
 
         def visit(carry: PyTree, place: Array) -> tuple[PyTree, Array]:
             # A short last batch is padded with rows that count for nothing.
             is_real = place < count
-            batch = problem.rows.take(order[place % count])
-            batch = batch._replace(weight=jnp.where(is_real, batch.weight, 0))
+            batch = problem.rows.minibatch(order[jnp.minimum(place, count - 1)], is_real)
             share = jnp.sum(is_real, dtype=dtype) / count
 
             def estimate(tree: PyTree) -> Array:

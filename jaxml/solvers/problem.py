@@ -20,6 +20,7 @@ from jaxml.solvers.structure import Function, Structure
 
 Scalar = Callable[[Array], Array]
 MOST_DENSE = 1024  # parameters for which a matrix is formed
+MOST_UNFOLDED = 2048  # sparse columns for which a block's features are formed densely
 
 
 class Point(NamedTuple):
@@ -49,6 +50,8 @@ class Problem:
         row_bytes, params_bytes = structure.row_bytes, structure.size * structure.dtype.itemsize
         if structure.size <= MOST_DENSE and not structure.linear:
             row_bytes = max(row_bytes, structure.outputs * params_bytes)  # a row of the Jacobian
+        if structure.is_sparse and X.shape[1] <= MOST_UNFOLDED:
+            row_bytes = max(row_bytes, X.shape[1] * structure.dtype.itemsize)
         rows = Rows.of(X, y, weight, block_size(count, row_bytes, params_bytes))
         return cls(J, kinks, rows, structure)
 
@@ -72,6 +75,11 @@ class Problem:
         """For code that runs only where the structure has a layout."""
         assert self.structure.layout is not None
         return self.structure.layout
+
+    @property
+    def has_dense_features(self) -> bool:
+        """Whether a linear model's design matrix may be formed, a block at a time."""
+        return not self.structure.is_sparse or self.structure.x.size <= MOST_UNFOLDED
 
     @property
     def is_small(self) -> bool:

@@ -1,11 +1,13 @@
 """Whether J falls forever along a ray, so that it has no finite optimum."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.rows import Batch
-from jaxml.solvers.curvature import features, penalty_diagonal
+from jaxml.solvers.curvature import feature_sums, penalty_diagonal
 from jaxml.solvers.problem import Point, Problem
 
 _RUNGS = 24
@@ -57,12 +59,13 @@ def unopposed(problem: Problem, params: Array) -> Array:
     def pushes(batch: Batch) -> Array:
         outputs = jax.vmap(problem.output, (None, 0))(params, batch.x)
         signs = jnp.sign(jax.vmap(jax.grad(problem.output_loss))(outputs, batch.y))
-        signs, rows = signs * (batch.weight > 0)[:, None], features(problem, batch.x)
+        signs *= (batch.weight > 0)[:, None]
+        sums = functools.partial(feature_sums, problem, batch.x)
         return jnp.stack(
             [
-                signs.T @ jnp.sign(rows),
-                jnp.abs(signs).T @ (rows != 0),
-                jnp.abs(signs).T @ jnp.abs(rows),
+                sums(signs, jnp.sign),
+                sums(jnp.abs(signs), lambda x: x != 0),
+                sums(jnp.abs(signs), jnp.abs),
             ]
         )
 

@@ -11,6 +11,7 @@ from jax import Array
 from jaxml.core.code import captured, functions_in
 from jaxml.core.packing import Packing, pack
 from jaxml.core.pytree import PyTree, pytree
+from jaxml.core.storage.sparse import SPARSE_MISUSE, SparseRow, SparseTable
 from jaxml.core.tracing import abstract, ignores
 from jaxml.losses import PiecewiseLinear
 from jaxml.objective import Objective
@@ -45,12 +46,15 @@ class Structure:
         self.dtype = jnp.result_type(*jax.tree.leaves(params))
         self.has_rows = isinstance(objective, Objective)
 
+        self.is_sparse = isinstance(x, SparseRow)
         self._functions = functions_in((objective, kinks))
         before = captured(self._functions)
         jax.eval_shape(type(objective).penalty_at, objective, params)
         try:
             self.row_bytes = objective.row_bytes(params, x, y) if self.has_rows else 0
-        except (IndexError, TypeError) as error:
+        except (AttributeError, IndexError, TypeError) as error:
+            if self.is_sparse and "SparseRow" in str(error):
+                raise TypeError(SPARSE_MISUSE) from error
             error.add_note(f"The model and the loss are traced by JAX, on one example: x is {x}.")
             raise
         # What the functions change by being traced, such as a counter, is not an input of theirs.
@@ -68,6 +72,7 @@ class Structure:
             treedef,
             tuple((getattr(leaf, "shape", ()), getattr(leaf, "dtype", None)) for leaf in leaves),
             data_treedef,
+            isinstance(X, SparseTable),
             tuple((column.shape[1:], column.dtype) for column in columns),
             jax.config.jax_enable_x64,  # type: ignore[attr-defined]
         )

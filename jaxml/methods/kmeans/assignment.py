@@ -32,7 +32,8 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, centres: Array, batch: Batch, labels: Array) -> tuple["Tally", Array]:
-        residuals, weight = batch.x - centres[labels], batch.weight.astype(centres.dtype)
+        residuals = batch.x - centres[labels]
+        weight = batch.weight.astype(centres.dtype)
         squares = jnp.sum(residuals**2, axis=1)
         totals = jax.ops.segment_sum(weight, labels, len(centres))
         sums = add_by_label(jnp.zeros_like(centres), residuals, (labels, weight))

@@ -132,7 +132,10 @@ def settled(points: Points, centres: np.ndarray, totals: np.ndarray) -> Clusteri
 
 
 def _result(points: Points, centres: Any, found: Assignment, *progress: Any) -> Clustering:
-    labels, inertia = np.array(found.labels)[: points.count], float(found.tally.inertia)
+    labels, inertia = (
+        points.rows.collected(found.labels)[: points.count].copy(),
+        float(found.tally.inertia),
+    )
     if not np.isfinite(inertia):
         raise ValueError(f"the squared distances are not finite in {points.dtype}: scale X")
     return Clustering(np.array(centres), labels, np.array(found.tally.totals), inertia, *progress)

@@ -10,6 +10,7 @@ from jax import Array
 
 from jaxml.core.programs import small_program
 from jaxml.core.rows import Rows
+from jaxml.core.storage.shards import Shards
 from jaxml.fitting.padding import ready
 from jaxml.fitting.task import precision
 from jaxml.methods.kernels import draw_rows
@@ -25,12 +26,14 @@ assigned = small_program()(full_precision(assign))
 class Points:
     """For `clusters` centres. Its methods run within `precision(dtype)`."""
 
-    def __init__(self, X: np.ndarray, weight: np.ndarray | None, clusters: int) -> None:
+    def __init__(
+        self, X: np.ndarray, weight: np.ndarray | None, clusters: int, shards: Shards | None = None
+    ) -> None:
         self.count, self.width = X.shape
         self.dtype, self.clusters = X.dtype, clusters
         self._X, self._weight = X, weight
         with precision(self.dtype):
-            self.rows = ready(X, weight, (self.width + clusters) * X.itemsize)
+            self.rows = ready(X, weight, (self.width + clusters) * X.dtype.itemsize, shards)
 
     @functools.cached_property
     def variance(self) -> float:
@@ -55,9 +58,8 @@ class Points:
         while len(centres) < self.clusters:
             if self.count <= 2 * size:
                 weight = np.ones(self.count) if self._weight is None else self._weight
-                return _grown(
-                    centres, self.clusters, self._X[weight > 0], weight[weight > 0], random
-                )
+                counted = np.flatnonzero(weight)
+                return _grown(centres, self.clusters, self._X[counted], weight[counted], random)
             filled = np.resize(centres, (self.clusters, self.width))  # for one program
             marks = ((np.arange(size) + random.uniform(size=size)) / size).astype(self.dtype)
             pool, squares = jax.device_get(
@@ -72,7 +74,7 @@ class Points:
 @small_program()
 def _variance(rows: Rows) -> Array:
     """It only scales a tolerance, so some of the rows will do."""
-    x, _, weight = rows.thinned(_POOL).take(jnp.arange(min(_POOL, rows.count)))
+    x, _, weight = rows.take(jnp.linspace(0, rows.count - 1, min(_POOL, rows.count), dtype=int))
     share = weight / jnp.maximum(weight.sum(), jnp.finfo(x.dtype).tiny)
     return jnp.mean(share @ (x - share @ x) ** 2)
 

@@ -31,7 +31,7 @@ def skip_ahead(rows: Rows, centres: np.ndarray, enough: float, most: int) -> Ski
     Empty clusters, and the proof that no row would move, are left to plain steps."""
     count, width = centres.shape
     is_small = rows.count * (count + 8) * (width + 8) < _LEAST_WORK or rows.count < 4096
-    if is_small or most < 5 or count == 1 or jax.default_backend() != "cpu":
+    if is_small or most < 5 or count == 1 or rows.shards or jax.default_backend() != "cpu":
         return Skipped(centres)
     kind = (
         Projected if width >= max(128, count) else Margins

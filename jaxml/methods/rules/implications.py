@@ -54,7 +54,8 @@ def find_rules(
     for others, *numbers in _candidates(items, levels, least, is_wanted):
         if len(antecedents) + len(others) > limit:
             raise TooLarge(
-                f"there are more rules than max_itemsets, {limit:,}: raise min_support or min_confidence"
+                f"there are more rules than max_itemsets, {limit:,}: raise min_support or "
+                "min_confidence"
             )
         antecedents += others.tolist()
         parts.append(np.array(numbers))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.core.memory import TooLarge, require_room
-from jaxml.core.rows import slices
+from jaxml.core.storage.base import slices
 from jaxml.methods.rules.items import Items
 
 _CHUNK_WORDS = 2**16

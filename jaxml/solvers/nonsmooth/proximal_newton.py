@@ -32,6 +32,8 @@ def uses_working_set(problem: Problem) -> bool:
     structure = problem.structure
     if problem.is_small or structure.layout is None or not problem.kinks.are_entrywise:
         return False
+    if not problem.has_dense_features:
+        return False
     is_cheap = fits_densely(problem) and problem.has_quick_hessian
     return structure.outputs == 1 or not is_cheap
 

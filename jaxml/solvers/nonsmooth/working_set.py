@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.linalg import gram, secant_update
-from jaxml.core.rows import Batch
+from jaxml.core.rows import Batch, Rows
 from jaxml.solvers.curvature import features, penalty_diagonal, row_curvature
 from jaxml.solvers.preconditioning.survey import column_squares, draw, pass_cost
 from jaxml.solvers.problem import Point, Problem, curve
@@ -88,29 +88,27 @@ class WorkingSet(NamedTuple):
         def rough_leverage(batch: Batch) -> Array:
             return jnp.minimum(features(problem, batch.x) ** 2 @ (1 / self.squares), 1)
 
-        if not _samples(problem):
-            weight, rows = problem.rows.map(lambda batch: (curvature(batch), columns(batch)))
-            is_convex, excess = weight.min() >= 0, jnp.ones_like(self.excess)
-        else:
-            weight, leverage = problem.rows.map(
-                lambda batch: (curvature(batch), rough_leverage(batch))
-            )
+        def of_shard(own: Rows) -> tuple[Array, tuple[Array, Array]]:
+            if not _samples(problem):
+                weight, rows = own.map(lambda batch: (curvature(batch), columns(batch)))
+                return _gram(rows, weight, output), (weight.min()[None], jnp.ones(1, weight.dtype))
+            weight, leverage = own.map(lambda batch: (curvature(batch), rough_leverage(batch)))
             # Rows with rare columns are all taken, and no row's chance is very small.
-            wish = jnp.abs(weight).sum(1) * leverage
-            drawn, chance = draw(wish + wish.mean() / 4, _sample_size(problem), jnp.int32(0))
-            rows = lax.map(
-                lambda row: columns(problem.rows.take(row[None]))[0],
-                drawn,
-                batch_size=problem.rows.block if len(index) < layout.features else len(drawn),
+            wish, size = (
+                jnp.abs(weight).sum(1) * leverage,
+                _sample_size(problem) // problem.rows.devices,
             )
-            is_convex, excess = weight.min() >= 0, 1 / chance.min()
-            weight = weight[drawn] / chance[:, None]
+            drawn, chance = draw(wish + wish.mean() / 4, size, jnp.int32(0))
+            rows = lax.map(
+                lambda row: columns(own.take(row[None]))[0],
+                drawn,
+                batch_size=own.block if len(index) < layout.features else len(drawn),
+            )
+            matrix = _gram(rows, weight[drawn] / chance[:, None], output)
+            return matrix, (weight.min()[None], chance.min()[None])
 
-        if layout.outputs == 1:
-            matrix = gram(rows, jnp.abs(weight[:, 0]))
-        else:  # the ties between outputs are left to the line search
-            rows *= jnp.sqrt(jnp.abs(weight))[:, output]
-            matrix = jnp.where(output == output[:, None], gram(rows, jnp.ones_like(rows[:, 0])), 0)
+        matrix, (least_weight, least_chance) = problem.rows.by_shard(of_shard)
+        is_convex, excess = least_weight.min() >= 0, 1 / least_chance.min()
         penalty, is_whole = _penalty_matrix(problem, point.params, index)
         excess = jnp.where(is_convex & is_whole & (layout.outputs == 1), excess, jnp.inf)
         return self._replace(
@@ -127,6 +125,14 @@ class WorkingSet(NamedTuple):
         squares = problem.layout.to_vector(jnp.tile(self.squares, (problem.layout.outputs, 1)))
         score = jnp.where(is_free & has_room, jnp.inf, score * lax.rsqrt(squares))
         return lax.top_k(score.astype(jnp.float32), len(self.members))[1]
+
+
+def _gram(rows: Array, weight: Array, output: Array) -> Array:
+    """The ties between outputs are left to the line search."""
+    if weight.shape[1] == 1:
+        return gram(rows, jnp.abs(weight[:, 0]))
+    rows *= jnp.sqrt(jnp.abs(weight))[:, output]
+    return jnp.where(output == output[:, None], gram(rows, jnp.ones_like(rows[:, 0])), 0)
 
 
 def _penalty_matrix(problem: Problem, params: Array, index: Array) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxml.core.linalg import diagonal, gram, inverse_root
+from jaxml.core.rows import Rows
 from jaxml.solvers.curvature import features
 from jaxml.solvers.preconditioning.survey import (
     Survey,
@@ -39,9 +40,13 @@ class Blocks:
         return solve_by_roots(roots, vectors)
 
     def _root(self, survey: Survey, output: Array) -> Array:
-        problem, weight = self.problem, survey.weight[:, output]
-        index, chance = draw(weight, self.sample, output)
-        matrix = gram(features(problem, survey.rows.take(index).x), weight[index] / chance)
+        problem, size = self.problem, -(-self.sample // survey.rows.devices)
+
+        def of_shard(rows: Rows, weight: Array) -> tuple[Array, None]:
+            index, chance = draw(weight, size, output)
+            return gram(features(problem, rows.take(index).x), weight[index] / chance), None
+
+        matrix = survey.rows.by_shard(of_shard, survey.weight[:, output])[0]
         # A sample misses rare columns. The survey's diagonal makes up for them.
         missed = jnp.maximum(survey.diagonal[output] - 2 * diagonal(matrix), 0)
         if problem.layout.outputs > 1:

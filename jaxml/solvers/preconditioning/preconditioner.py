@@ -21,10 +21,20 @@ def _kind(problem: Problem) -> Any:
     if problem.structure.layout is None:
         return None
     count, width = problem.count, problem.layout.features
-    if min(count, width) > _LARGEST_MATRIX:
-        return Diagonal(problem)
     is_wide = width > min(max(2 * count, 256), _LARGEST_MATRIX)
-    return Kernel(problem) if is_wide else Blocks(problem)
+    # A kernel matrix needs all the rows in one place.
+    if (
+        is_wide
+        and count <= _LARGEST_MATRIX
+        and problem.rows.shards is None
+        and problem.has_dense_features
+    ):
+        return Kernel(problem)
+    return (
+        Blocks(problem)
+        if width <= _LARGEST_MATRIX and problem.has_dense_features
+        else Diagonal(problem)
+    )
 
 
 class Preconditioner(NamedTuple):

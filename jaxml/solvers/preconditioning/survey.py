@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxml.core.linalg import eps, noise
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch, Rows
-from jaxml.solvers.curvature import features, penalty_diagonal, row_curvature
+from jaxml.solvers.curvature import feature_sums, penalty_diagonal, row_curvature
 from jaxml.solvers.problem import Problem
 
 _MOST_ENTRIES = 2**26  # of all outputs' matrices together
@@ -32,7 +32,10 @@ class Survey(NamedTuple):
 
         def look(batch: Batch) -> tuple[PyTree, Array]:
             weight, along_shift = map(jnp.abs, row_curvature(problem, params, batch))
-            return (weight.T @ features(problem, batch.x) ** 2, along_shift.sum()), weight
+            return (
+                jnp.abs(feature_sums(problem, batch.x, weight, jnp.square)),
+                along_shift.sum(),
+            ), weight
 
         nothing = jnp.zeros_like(ridge), jnp.zeros((), params.dtype)
         (diagonal, along_shift), weight = rows.fold(look, nothing)
@@ -98,7 +101,7 @@ def draw(weight: Array, size: int, salt: Array) -> tuple[Array, Array]:
 
 def column_squares(problem: Problem, rows: Rows) -> Array:
     def squares(batch: Batch) -> Array:
-        return batch.weight @ features(problem, batch.x) ** 2
+        return feature_sums(problem, batch.x, batch.weight[:, None], jnp.square)[0]
 
     return rows.sum(squares, jnp.zeros(problem.layout.features, problem.structure.dtype))
 

@@ -13,22 +13,36 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml.core.pytree import pytree, static
+from jaxml.core.storage.base import Column
 
-_ALIGNMENT = 64
-_LEAST_BYTES = 2**24
+ALIGNMENT = 64
 
 
 @pytree
-class Borrowed:
+class Borrowed(Column):
     middle: Array  # flat
     skipped: Array  # elements before `middle`; traced, so any address runs the same program
     head: Array  # the first two blocks of rows
     tail: Array  # the last two
     shape: tuple[int, ...] = static()
 
-    @property
-    def dtype(self) -> np.dtype:
-        return self.middle.dtype
+    @staticmethod
+    def can_hold(array: np.ndarray, block: int) -> bool:
+        is_plain = array.flags.c_contiguous and array.flags.aligned
+        is_short = array.size < 2**31  # flat positions are int32
+        return is_plain and is_short and ALIGNMENT // array.itemsize <= block <= len(array) // 4
+
+    @classmethod
+    def of(cls, array: np.ndarray, block: int) -> "Borrowed":
+        skipped = -array.ctypes.data % ALIGNMENT // array.itemsize
+        middle = array.reshape(-1)[skipped : skipped + array.size - ALIGNMENT // array.itemsize]
+        parts: tuple[Any, Any, Any, Any] = (
+            middle,
+            np.int32(skipped),
+            array[: 2 * block],
+            array[-2 * block :],
+        )
+        return jax.device_put(cls(*parts, array.shape))
 
     def block(self, start: Array, size: int) -> Array:
         """`size` rows from `start`: no more than half as many as `head` has."""
@@ -52,25 +66,3 @@ class Borrowed:
         width = self.head.size // len(self.head)
         flat = lax.dynamic_slice_in_dim(self.middle, start * width - self.skipped, rows * width)
         return flat.reshape(rows, *self.shape[1:])
-
-
-def to_device(array: Any, block: int) -> Array | Borrowed:
-    """`array` ready for many passes in blocks of `block` rows, without a copy where possible."""
-    spare = _ALIGNMENT // array.itemsize
-    if (
-        jax.default_backend() != "cpu"
-        or not (array.flags.c_contiguous and array.flags.aligned)
-        or array.nbytes < _LEAST_BYTES
-        or array.size >= 2**31  # flat positions are int32
-        or not spare <= block <= len(array) // 4
-    ):
-        return jax.device_put(array)
-    skipped = -array.ctypes.data % _ALIGNMENT // array.itemsize
-    middle = array.reshape(-1)[skipped : skipped + array.size - spare]
-    parts: tuple[Any, Any, Any, Any] = (
-        middle,
-        np.int32(skipped),
-        array[: 2 * block],
-        array[-2 * block :],
-    )
-    return jax.device_put(Borrowed(*parts, array.shape))
