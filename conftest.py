@@ -1,4 +1,5 @@
 import os
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,6 +10,7 @@ _FLAGS = "--xla_backend_optimization_level=0 --xla_force_host_platform_device_co
 if version("jax").startswith("0.10."):
     _FLAGS += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
+os.environ["MPLBACKEND"] = "agg"
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +20,13 @@ def room_for_programs():
 
     if Program._load > 30:
         Program._load = float("inf")
+
+
+@pytest.fixture(autouse=True)
+def no_open_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

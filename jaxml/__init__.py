@@ -5,6 +5,7 @@ from types import ModuleType
 
 from jaxml import datasets, features, losses, models, penalties, solvers
 from jaxml.comparison import Comparison, compare
+from jaxml.core.cache import cache_compilations
 from jaxml.fitting.check import check
 from jaxml.fitting.fit import ConvergenceWarning, fit
 from jaxml.fitting.result import Fit
@@ -42,6 +43,7 @@ __all__ = [
     "Tuning",
     "argmin",
     "bootstrap",
+    "cache_compilations",
     "check",
     "compare",
     "cross_validate",
@@ -65,7 +67,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """`jaxml.estimators` loads on first use, since scikit-learn is slow to import."""
-    if name != "estimators":
+    """These load on first use, since scikit-learn and matplotlib are slow to import."""
+    if name not in ("estimators", "plot"):
         raise AttributeError(f"module 'jaxml' has no attribute {name!r}")
-    return importlib.import_module("jaxml.estimators")
+    return importlib.import_module(f"jaxml.{name}")

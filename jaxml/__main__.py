@@ -25,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("dataset", nargs="?", choices=["digits", "mnist"], help="default: digits")
     parser.add_argument("--data-dir", metavar="DIR", help="MNIST's folder; default: download it")
     parser.add_argument("--budget", type=float, metavar="SECONDS", help="run time per solver")
+    parser.add_argument("--no-cache", action="store_true", help="keep no compiled programs on disk")
     options = parser.parse_args(arguments)
     name = options.dataset or ("mnist" if options.data_dir else "digits")
     if name == "digits" and options.data_dir:
@@ -35,6 +36,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
         data = _digits() if name == "digits" else jaxml.datasets.mnist(options.data_dir)
     except (OSError, ValueError) as error:
         sys.exit(f"jaxml: {error}")
+    try:
+        if not options.no_cache:
+            jaxml.cache_compilations()
+    except OSError as error:
+        print(f"jaxml: compiled programs are not kept: {error}", file=sys.stderr)
     try:
         _report(name, data, options.budget or (1.0 if name == "digits" else 5.0))
     except KeyboardInterrupt:

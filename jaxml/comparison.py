@@ -14,6 +14,7 @@ from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Bursts
 from jaxml.fitting.data import Data
 from jaxml.fitting.result import Fit
+from jaxml.fitting.table import Summary
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
 from jaxml.solvers import (
@@ -28,7 +29,7 @@ from jaxml.solvers import (
     Solver,
 )
 from jaxml.solvers.choice import plan
-from jaxml.solvers.driver import Job, Stage
+from jaxml.solvers.driver import Job, Stage, full_precision
 from jaxml.solvers.rule import TOL
 from jaxml.solvers.state import takes_minibatches
 
@@ -48,6 +49,8 @@ class Entry:
     seconds: np.ndarray
     steps: np.ndarray
     passes: np.ndarray
+    #: With `track=True`, the parameters as a row for each point of the curves.
+    track: np.ndarray | None
 
 
 class Comparison(Mapping[str, Entry]):
@@ -65,7 +68,7 @@ class Comparison(Mapping[str, Entry]):
     def __len__(self) -> int:
         return len(self._entries)
 
-    def table(self, **columns: Mapping[str, Any]) -> str:
+    def table(self, **columns: Mapping[str, Any]) -> Summary:
         """The table, with any further columns, each given as its cells by label."""
         rows = [["solver", "status", "J", "gap", "steps", "passes", "run s", "compile s", *columns]]
         for label, entry in self.items():
@@ -84,10 +87,13 @@ class Comparison(Mapping[str, Entry]):
             )
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         formats = [f"{'<' if i < 2 else '>'}{width}" for i, width in enumerate(widths)]
-        return "\n".join("  ".join(map(format, row, formats)) for row in rows)
+        return Summary.of("\n".join("  ".join(map(format, row, formats)) for row in rows), rows)
 
     def __repr__(self) -> str:
-        return self.table()
+        return str(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
 
 
 def compare(
@@ -101,11 +107,13 @@ def compare(
     tol: float = TOL,
     max_steps: int | None = None,
     time_budget: float | None = None,
+    track: bool = False,
 ) -> Comparison:
     """Run each solver as `fit` would, and time it.
 
     `solvers` is a list, or a dict from labels to solvers. `time_budget` is the seconds of run time
     that each gets; the step under way is finished. With a budget, steps are unlimited by default.
+    `track` keeps the parameters after each step, which adds a call to each step's time.
     """
     if time_budget is not None and not time_budget > 0:
         raise ValueError(f"time_budget must be a positive number of seconds, not {time_budget!r}")
@@ -120,7 +128,7 @@ def compare(
     with precision(task.init.dtype):
         problem = task.on_device()
         jobs = {str(name): plan(problem, s, tol, max_steps) for name, s in labelled.items()}
-        entries = {label: _race(task, job, time_budget) for label, job in jobs.items()}
+        entries = {label: _race(task, job, time_budget, track) for label, job in jobs.items()}
     lowest = min(np.nanmin(entry.values) for entry in entries.values())
     return Comparison(
         {label: dataclasses.replace(e, gaps=e.values - lowest) for label, e in entries.items()}
@@ -171,20 +179,36 @@ class _Clock:
         return result
 
 
-_exact_value = small_program()(Problem.value)
+_exact_value = small_program()(full_precision(Problem.value))
 
 
-def _race(task: Task, job: Job, time_budget: float | None) -> Entry:
+def values_at(fit: Fit, X: Any, y: Any, sample_weight: Any, points: np.ndarray) -> np.ndarray:
+    """The fit's J on these data, at each row of `points`."""
+    data = Data.read(fit.objective, X, y, sample_weight, fit._structure.dtype, fit.columns)
+    task = Task.of(fit.objective, data, fit.params)
+    with precision(data.dtype):
+        return np.asarray(_values_at(task.on_device(), points.astype(data.dtype)))
+
+
+@small_program()
+@full_precision
+def _values_at(problem: Problem, points: jax.Array) -> jax.Array:
+    return jax.lax.map(problem.value, points)
+
+
+def _race(task: Task, job: Job, time_budget: float | None, track: bool) -> Entry:
     clock, budget = _Clock(), time_budget or math.inf
     bursts = Bursts(job, task.init, call=clock.call, stepwise=True)
     is_estimated = takes_minibatches(job.solver)  # then the exact J is found off the clock
-    seconds, exact = [clock.running], []
+    seconds, exact, visited = [clock.running], [], [np.array(bursts.run.state.point.params)]
     if is_estimated:
         exact.append(_exact_value(job.problem, task.init))
     while bursts.is_running and (clock.running < budget or bursts.code != Stage.ADVANCE):
         began, before = clock.running, bursts.steps
         # Times within a burst are interpolated, so bursts stay short beside the run so far.
-        bursts.proceed(1 if is_estimated else 1 + before // 8)
+        bursts.proceed(1 if is_estimated or track else 1 + before // 8)
+        if track:
+            visited[bursts.steps :] = [np.array(bursts.run.state.point.params)]
         seconds += list(np.linspace(began, clock.running, bursts.steps - before + 1)[1:])
         if is_estimated and bursts.steps > before:
             exact.append(_exact_value(job.problem, bursts.run.state.point.params))
@@ -202,4 +226,5 @@ def _race(task: Task, job: Job, time_budget: float | None) -> Entry:
         seconds=np.array(seconds),
         steps=np.arange(len(values)),
         passes=bursts.log[:, 1],
+        track=np.array(visited) if track else None,
     )

@@ -9,6 +9,8 @@ from scipy.stats import norm
 from sklearn import discriminant_analysis, mixture, naive_bayes, neighbors
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from jaxml import estimators as ours
 
@@ -161,9 +163,43 @@ def test_copies_of_rows_change_no_score(detector):
     X = blobs()[0]
     X[0] = [19, 14, 3, -12, -19]
     alone = detector.fit(X).score_samples(X)
-    copied = np.vstack([X, np.repeat(X[:2], 40, axis=0)])
+    copied = np.vstack([X, np.repeat(X[:2], 25, axis=0)])
     np.testing.assert_allclose(detector.fit(copied).score_samples(X), alone)
     assert detector.predict(X[:1]) == -1 and np.mean(detector.predict(X) == -1) < 0.15
+
+
+@pytest.mark.parametrize("detector", DETECTORS, ids=repr)
+def test_a_row_that_most_of_the_data_repeat_is_no_outlier(detector):
+    X = np.vstack([np.zeros((900, 5)), blobs()[0] + 30])
+    assert (detector.fit(X).predict(X[:900]) == 1).all()
+
+
+def test_an_outlier_among_few_distinct_values_is_found():
+    X = np.append(np.random.default_rng(0).poisson(3, 1000), 1000)[:, None]
+    for detector in (ours.LocalOutlierFactor(), ours.NeighborsOutlierDetector()):
+        assert detector.fit_predict(X)[-1] == -1 and detector.training_scores_.argmin() == 1000
+
+
+def test_a_kernel_density_in_a_pipeline_scores_training_rows_as_new_ones():
+    X = np.random.default_rng(0).normal(size=(400, 12))
+    density = make_pipeline(StandardScaler(), ours.KernelDensity(bandwidth=0.5))
+    assert np.mean(ours.DensityOutlierDetector(density).fit(X[:200]).predict(X[200:]) < 0) < 0.2
+
+
+def test_classes_share_their_floor_and_their_categories():
+    X, y = np.random.default_rng(0).normal(size=(400, 2)) * 1e-4, np.arange(400) % 2
+    X[y == 0, 1] = 0
+    assert ours.GenerativeClassifier().fit(X, y).score(X, y) > 0.99
+    X, y = [[0]] * 3 + [[k] for k in range(10)], [0] * 3 + [1] * 10
+    mine = ours.GenerativeClassifier(ours.CategoricalMixture(alpha=1)).fit(X, y)
+    np.testing.assert_allclose(
+        mine.predict_proba(X), naive_bayes.CategoricalNB().fit(X, y).predict_proba(X)
+    )
+
+
+def test_redundant_float32_columns_converge():
+    X = np.column_stack([blobs()[0], np.eye(3)[np.arange(300) % 3]]).astype(np.float32)
+    assert ours.GaussianMixture().fit(X).n_iter_ == 2
 
 
 def test_a_gaussian_finds_cardios_outliers(data_dir):

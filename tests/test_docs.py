@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,11 @@ def test_a_pages_code_runs_and_its_own_assertions_hold(page):
     exec(compile(code_in(page), page, "exec"), {"__name__": "page"})
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_runs_and_its_own_assertions_hold(script):
-    runpy.run_path(str(script))
+SCRIPTS = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "many_hosts"]
+
+
+@pytest.mark.examples
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
+def test_an_example_runs_and_its_own_assertions_hold(script, data_dir, monkeypatch):
+    monkeypatch.setattr(sys, "argv", [str(script), "1500"])  # the digits, where it takes MNIST
+    runpy.run_path(str(script), run_name="__main__")

@@ -76,3 +76,11 @@ def test_a_linear_autoencoder_converges_to_the_same_subspace(seed):
     fit, pca = jaxml.fit(AUTOENCODER, X, init=init), PCA(2).fit(X)
     assert subspace_angles(fit.params["out"].T, pca.components_.T).max() < 1e-5
     np.testing.assert_allclose(fit.predict(X), pca.inverse_transform(pca.transform(X)), atol=1e-5)
+
+
+def test_the_noise_beside_timestamps_and_weights_that_make_no_rows():
+    X = np.random.default_rng(0).normal(size=(500, 4)) * [3e10, 1, 1, 1] + [1.7e12, 0, 0, 0]
+    expected = decomposition.PCA(2, svd_solver="full").fit(X).noise_variance_
+    assert PCA(2).fit(X).noise_variance_ == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(ValueError, match="frequencies"):
+        PCA(2).fit(X, sample_weight=np.full(500, 1 / 500))

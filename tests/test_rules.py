@@ -1,6 +1,8 @@
 import csv
+import datetime
 import itertools
 from collections import Counter
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -41,7 +43,13 @@ def test_rules_are_exactly_those_of_brute_force(items, support):
     assert expected and found(baskets, support, 0.5) == expected
     flags = np.array([[item in basket for item in range(items)] for basket in baskets])
     padded = [(*basket, None, np.nan, "") for basket in baskets]
-    for X in (flags, pd.DataFrame(flags.astype(int)), scipy.sparse.csr_array(flags), iter(padded)):
+    for X in (
+        flags,
+        flags.tolist(),
+        pd.DataFrame(flags.astype(int)),
+        scipy.sparse.csr_array(flags),
+        iter(padded),
+    ):
         assert found(X, support, 0.5) == expected
     improving = {
         (left, last)
@@ -102,10 +110,21 @@ def test_a_tables_measures_can_be_recounted_with_missing_values():
     [
         (["milk,tea"], {}, "basket 0 is 'milk,tea'"),
         ([], {}, "no rows"),
+        ([{"tea": 0}], {}, "basket 0"),
+        (pd.DataFrame({"age": [1, "?"]}), {}, "mixes numbers"),
+        (pd.DataFrame({"day": [datetime.date.min]}), {}, "holds times"),
         ([["a"]], {"min_support": 5}, "at most 1"),
-        ([["a"]], {"consequents": ["b"]}, "none of the consequents"),
+        ([["a"]], {"consequents": ["b"]}, "consequent 'b' is no"),
     ],
 )
 def test_bad_input_is_named(X, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         AssociationRules(**options).fit(X)
+
+
+def test_numbers_of_any_type_get_the_same_thresholds():
+    a = np.tile([4.6, 4.7, 4.8, 4.9], 25)
+    b = np.where(a >= 4.7, "y", "n")
+    expected = found(pd.DataFrame({"a": a, "b": b}))
+    for column in (a.astype("f4"), pd.arrays.SparseArray(a), [Decimal(str(value)) for value in a]):
+        assert expected and found(pd.DataFrame({"a": column, "b": b})) == expected

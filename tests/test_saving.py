@@ -77,9 +77,9 @@ class Line(NamedTuple):
     offset: float
 
 
-def own(lam=1.0, power=2):
+def own(lam=1.0, power=2, bend=lambda x: x):
     return jaxml.Objective(
-        lambda p, x: x @ p.slope + p.offset,
+        lambda p, x: bend(x) @ p.slope + p.offset,
         lambda f, y: (f - y) ** power,
         lambda p: lam * p.slope @ p.slope,
     )
@@ -94,6 +94,7 @@ def test_own_functions_are_asked_for_and_checked(tmp_path):
         (None, init, "functions of your own"),
         (J, None, "pass init="),
         (own(lam=1.01), init, "penalty is not the one"),
+        (own(bend=jnp.abs), init, "model is not the one"),
         (own(power=4), init, "loss is not the one"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -153,6 +154,8 @@ def test_a_checkpoint_resumes_exactly_and_refuses_another_job(tmp_path):
         ((J, changed, y), {}, "other data"),
         ((linear(losses.Softmax(), 1.001), X, y), {}, "another objective"),
         ((linear(losses.SquaredHinge(), 1.0), X, y), {}, "another objective"),
+        ((J, X, y), {"solver": solvers.Adam(0.01, batch_size=16)}, "another solver"),
+        ((J, X, y), {"max_steps": 3}, "more steps"),
         ((J, X, y), {"solver": solvers.Adam(0.02, batch_size=32)}, "another solver"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -1,11 +1,11 @@
 """Rows on two devices, and in two processes, against one device."""
 
 import math
+import os
 import re
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -83,15 +83,17 @@ def test_only_parameters_and_curvature_cross_devices(loss, penalty, solver):
 
 
 @pytest.mark.scale
-def test_two_processes_each_with_its_own_rows(tmp_path):
+@pytest.mark.parametrize("script", ["tests/two_processes.py", "examples/many_hosts.py"])
+def test_two_processes_each_with_its_own_rows(script, tmp_path, pytestconfig):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = [sys.executable, "-m", "tests.two_processes", address, str(tmp_path)]
-    runs = [
-        subprocess.Popen([*command, str(rank)], cwd=Path(__file__).parent.parent)
-        for rank in range(2)
-    ]
+    command, root = (
+        [sys.executable, pytestconfig.rootpath / script, address, "2"],
+        str(pytestconfig.rootpath),
+    )
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": root}}
+    runs = [subprocess.Popen([*command, str(rank)], **options) for rank in range(2)]
     try:
         assert [run.wait(400) for run in runs] == [0, 0]
     finally:

@@ -126,13 +126,22 @@ def test_batches_may_be_data_frames_with_weights():
     )
 
 
+def test_a_batchs_targets_are_matched_by_name():
+    X, y = sample(losses.Squared())
+    Y, J = pd.DataFrame({"u": y, "v": y + 100}), linear(losses.Squared())
+    bias = jaxml.fit(J, [(X[:90], Y[:90]), (X[90:], Y[90:][["v", "u"]])]).params["bias"]
+    assert np.diff(bias) == pytest.approx(100)
+    with pytest.raises(ValueError, match="batch 1's y has the columns"):
+        jaxml.fit(J, [(X, Y), (X, Y.rename(columns={"u": "w"}))])
+
+
 def test_bad_sources_are_named(streaming):
     X, y = sample(losses.Squared())
     J, random = linear(losses.Squared()), np.random.default_rng(0)
 
     def shuffling():
         order = random.permutation(200)
-        yield X[order], y[order]
+        yield (X * (np.arange(200) == 7)[:, None])[order], y[order]
 
     with pytest.raises(ValueError, match=r"batch 0 has changed.*without shuffling"):
         jaxml.fit(J, shuffling)

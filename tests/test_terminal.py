@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jaxml import fit, losses
+from jaxml import cache_compilations, fit, losses
 from jaxml.__main__ import main
 from jaxml.fitting import progress
 from jaxml.solvers import Adam
@@ -14,7 +14,7 @@ from tests.helpers import linear, sample
 
 
 def test_the_main_job_runs_on_the_bundled_digits(capsys):
-    main(["--budget", "0.05"])
+    main(["--budget", "0.05", "--no-cache"])
     printed = capsys.readouterr().out
     assert re.search(r"status +CONVERGED", printed)
     assert float(re.search(r"test accuracy +([\d.]+)%", printed)[1]) > 95
@@ -53,3 +53,19 @@ jaxml.fit(J, X, X, solver=solver, max_steps=10**9, progress=True)
             assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:
             process.kill()
+
+
+def test_a_second_process_compiles_nothing_and_a_shared_folder_is_refused(tmp_path):
+    script = f"""
+import jax, jaxml
+events = []
+jax.monitoring.register_event_listener(lambda event, **_: events.append(event))
+jaxml.cache_compilations({str(tmp_path / "own")!r})
+jaxml.fit(jaxml.Objective(jaxml.models.Linear(), jaxml.losses.Squared()), [[0], [1]], [1, 2])
+print(*(sum(event.endswith(kind) for event in events) > 0 for kind in ("_hits", "_misses")))
+"""
+    said = [subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2)]
+    assert said == ["False True\n", "True False\n"]
+    tmp_path.chmod(0o777)
+    with pytest.raises(PermissionError, match="others can write"):
+        cache_compilations(tmp_path)

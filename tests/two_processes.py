@@ -11,8 +11,8 @@ from jaxml import estimators, losses
 from tests.helpers import linear, sample
 
 
-def main(address, folder, rank):
-    jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address)
+def main(address, count, rank):
+    jax.distributed.initialize(address, count, rank, coordinator_bind_address=address)
     X, y = sample(losses.Softmax(), 5003, 40)
     order = np.argsort(y, kind="stable")  # so that the first process lacks a class
     X, y, devices = X[order], np.array(list("abc"))[y[order]], jax.devices()
@@ -21,8 +21,8 @@ def main(address, folder, rank):
     J = linear(losses.Softmax(), 1.0)
     alone = jaxml.fit(J, X, y)
     with pytest.warns(jaxml.ConvergenceWarning):
-        jaxml.fit(J, X[own], y[own], devices=devices, checkpoint=f"{folder}/run", max_steps=2)
-    both = jaxml.fit(J, X[own], y[own], devices=devices, checkpoint=f"{folder}/run")
+        jaxml.fit(J, X[own], y[own], devices=devices, checkpoint="run", max_steps=2)
+    both = jaxml.fit(J, X[own], y[own], devices=devices, checkpoint="run")
     assert both.value == pytest.approx(alone.value, rel=1e-6) and both.total_weight == len(X)
     assert np.mean(both.predict(X) == alone.predict(X)) > 0.999
 
@@ -44,4 +44,4 @@ def main(address, folder, rank):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

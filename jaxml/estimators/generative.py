@@ -29,6 +29,8 @@ class GenerativeClassifier(WithProbabilities):
         data = labelled_rows(self, X, y, sample_weight, **reading_for(self))
         if data.weight is not None and not has_fit_parameter(density, "sample_weight"):
             raise TypeError(f"{type(density).__name__} takes no sample_weight")
+        if hasattr(density, "settings_for"):
+            density = clone(density).set_params(**density.settings_for(data.X, data.weight))
         self.class_prior_, self.densities_ = class_priors(self.priors, data.totals), []
         for k, label in enumerate(self.classes_):
             rows, _, weight, _ = data.of_class(k)

@@ -64,7 +64,7 @@ class KernelDensity(BaseEstimator):
         elif np.size(given := number(self, "bandwidth", positive=True)) == 1:
             return np.ravel(given)[0]
         if factor is not None:
-            return (factor * parzen.weight.sum()) ** (-1 / (width + 4))
+            return (factor * max(parzen.weight.sum(), len(parzen.X))) ** (-1 / (width + 4))
         if len(parzen.X) < 2:
             raise ValueError(
                 "choosing a bandwidth needs two different rows, but there is only 1 sample"

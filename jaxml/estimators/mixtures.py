@@ -16,7 +16,7 @@ from jaxml.estimators.base import keep
 from jaxml.estimators.categories import AS_THEY_COME, Categories
 from jaxml.estimators.inputs import choice, count, generator, new_rows, number, unlabelled_rows
 from jaxml.fitting.fit import ConvergenceWarning
-from jaxml.fitting.inputs import as_finite, as_numbers
+from jaxml.fitting.inputs import as_finite, as_numbers, precision_for
 from jaxml.fitting.padding import ready
 from jaxml.fitting.task import precision
 from jaxml.methods import kmeans
@@ -41,7 +41,7 @@ class _Mixture(DensityMixin, BaseEstimator):
         if len(X) < count(self, "n_components"):
             raise ValueError(f"n_samples={len(X)} should be >= n_components={self.n_components}")
         tol, most = number(self, "tol"), count(self, "max_iter")
-        with precision(X.dtype if not self._reading else np.dtype(float)):
+        with precision(self._precision(X)):
             starts = self._starts(X, weight, generator(self.random_state))
             runs = (em.maximise(rows, start, tol, most) for rows, start in starts)
             best = max(runs, key=self._merit)
@@ -114,7 +114,7 @@ class GaussianMixture(_Mixture):
         *,
         covariance_type: str = "full",
         tol: float = 1e-3,
-        reg_covar: float | None = None,
+        reg_covar: Any = None,
         max_iter: int = 100,
         n_init: int = 1,
         init_params: str = "kmeans",
@@ -134,18 +134,29 @@ class GaussianMixture(_Mixture):
         self.collapsed_ = fitted.collapsed()
         return self
 
+    def settings_for(self, X: np.ndarray, weight: np.ndarray | None) -> dict[str, Any]:
+        """Those that depend on the data, and that fits on parts of this table must share."""
+        return {
+            "reg_covar": gaussians.default_floor(X, weight)
+            if self.reg_covar is None
+            else number(self, "reg_covar")
+        }
+
+    def _precision(self, X: np.ndarray) -> np.dtype:
+        """Float32 cannot hold a covariance of columns that are nearly redundant."""
+        return precision_for(
+            [np.dtype(float) if choice(self, "covariance_type", _KINDS).has_matrices else X.dtype]
+        )
+
     def _starts(self, X: np.ndarray, weight: Any, random: Any) -> Iterator[tuple[Any, em.Mixture]]:
+        X = X.astype(self._precision(X), copy=False)
+        weight = None if weight is None else weight.astype(X.dtype)
         kind, clusters = choice(self, "covariance_type", _KINDS), self.n_components
         entries = np.prod(kind.shape(clusters, X.shape[1]), dtype=float)
         require_room(
             8 * entries * X.itemsize, "the covariances", 'use covariance_type="diag", or PCA first'
         )
-        floor = (
-            gaussians.default_floor(X, weight)
-            if self.reg_covar is None
-            else number(self, "reg_covar")
-        )
-        floor = np.full(X.shape[1], floor, X.dtype)
+        floor = np.full(X.shape[1], self.settings_for(X, weight)["reg_covar"], X.dtype)
         even = np.full(clusters, 1 / clusters, X.dtype)
         points = kmeans.Points(X, weight, clusters)
         rows = points.rows
@@ -222,6 +233,7 @@ class CategoricalMixture(_Mixture):
 
     `probabilities_` has a (component, category) table for each column, in the order of
     `categories_`. `alpha` is added to every count, so a new category is unlikely but possible.
+    `categories` may list, for each column, more than X has.
     """
 
     _reading = AS_THEY_COME
@@ -231,6 +243,7 @@ class CategoricalMixture(_Mixture):
         n_components: int = 1,
         *,
         alpha: float = 0.1,
+        categories: Any = None,
         tol: float = 1e-5,
         max_iter: int = 1000,
         n_init: int = 5,
@@ -242,8 +255,20 @@ class CategoricalMixture(_Mixture):
         self.probabilities_ = super().fit(X, y, sample_weight)._mixture.components.tables
         return self
 
+    def settings_for(self, X: np.ndarray, weight: np.ndarray | None) -> dict[str, Any]:
+        """Those that depend on the data, and that fits on parts of this table must share."""
+        given = [np.unique(values) for values in self.categories or ()]
+        if given and len(given) != X.shape[1]:
+            raise ValueError(f"categories needs a list for each of {X.shape[1]} columns")
+        return {
+            "categories": Categories(given).extended(X if weight is None else X[weight > 0]).values
+        }
+
+    def _precision(self, X: np.ndarray) -> np.dtype:
+        return precision_for([np.dtype(float)])
+
     def _starts(self, X: np.ndarray, weight: Any, random: Any) -> Iterator[tuple[Any, em.Mixture]]:
-        self._categories = Categories([]).extended(X if weight is None else X[weight > 0])
+        self._categories = Categories(self.settings_for(X, weight)["categories"])
         self.categories_, alpha = self._categories.values, number(self, "alpha", positive=True)
         places, sizes = self._prepared(X), list(map(len, self.categories_))
         even = np.full(self.n_components, 1 / self.n_components)

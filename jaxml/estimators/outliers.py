@@ -1,10 +1,11 @@
-"""Outlier detectors. Each learns from the distinct rows, so that copies neither hide an outlier nor
-make outliers of their neighbours."""
+"""Outlier detectors. Each learns from the distinct rows, so that a few copies neither hide an
+outlier nor make outliers of their neighbours. A row that much of the data repeats is no outlier."""
 
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -17,6 +18,9 @@ from jaxml.estimators.pca import PCA
 from jaxml.methods.distinct import distinct_rows
 from jaxml.methods.local_outliers import LocalDensities
 from jaxml.methods.neighbours import Neighbours
+
+_COMMON_SHARE = 0.1
+_MOST_COPIES = 20
 
 
 def _scores_new_rows(detector: Any) -> bool:
@@ -31,17 +35,25 @@ class _Detector(OutlierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         X, _ = unlabelled_rows(self, X, **reading_for(self))
         # Among categories, how often a row occurs is all that tells of its density.
-        firsts, kinds = (slice(None),) * 2 if reading_for(self) else distinct_rows(X)
-        if len(X[firsts]) < 2:
+        firsts, kinds = (np.arange(len(X)),) * 2 if reading_for(self) else distinct_rows(X)
+        if len(firsts) < 2:
             raise ValueError("outliers need two different rows, but there is only 1 sample")
+        self._has_copies = len(firsts) < len(X)
         scores = self._learn(X[firsts])
-        self.training_scores_, self.offset_ = scores[kinds], self._offset(scores)
+        is_common = np.bincount(kinds) > max(_MOST_COPIES, _COMMON_SHARE * len(X))
+        self._common, self._best = X[firsts[is_common]], scores.max()
+        self.training_scores_ = np.where(is_common, self._best, scores)[kinds]
+        self.offset_ = self._offset(self.training_scores_)
         return self
 
     @available_if(_scores_new_rows)
     def score_samples(self, X: Any) -> np.ndarray:
         """The lower, the more of an outlier."""
-        return self._score(new_rows(self, X, **reading_for(self)))
+        X = new_rows(self, X, **reading_for(self))
+        scores = self._score(X)
+        for row in self._common:
+            scores[(row == X).all(1)] = self._best
+        return scores
 
     @available_if(_scores_new_rows)
     def decision_function(self, X: Any) -> np.ndarray:
@@ -72,7 +84,10 @@ class DensityOutlierDetector(_Detector):
         return self._score(X)
 
     def _score(self, X: np.ndarray) -> np.ndarray:
-        return getattr(self.density_, "score_others", self.density_.score_samples)(X)
+        density = getattr(self.density_, "best_estimator_", self.density_)
+        while isinstance(density, Pipeline):
+            X, density = density[:-1].transform(X) if len(density) > 1 else X, density[-1]
+        return getattr(density, "score_others", density.score_samples)(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -90,12 +105,15 @@ class ReconstructionOutlierDetector(_Detector):
         keep(self, locals())
 
     def _learn(self, X: np.ndarray) -> np.ndarray:
+        if self.model is None and X.shape[1] == 1:
+            raise ValueError("a PCA rebuilds 1 feature(s) exactly: use another detector")
         model = (
             PCA(max(min(X.shape) // 4, 1), random_state=0)
             if self.model is None
             else clone(self.model)
         )
         self.model_ = model.fit(X, None if hasattr(model, "inverse_transform") else X)
+        self._size = np.square(X).sum(1).mean()
         return self._score(X)
 
     def _score(self, X: np.ndarray) -> np.ndarray:
@@ -105,12 +123,16 @@ class ReconstructionOutlierDetector(_Detector):
             if hasattr(model, "inverse_transform")
             else model.predict(X)
         )
-        return -np.square(X - np.reshape(np.asarray(rebuilt), X.shape)).sum(1)
+        errors = np.square(X - np.reshape(np.asarray(rebuilt), X.shape)).sum(1)
+        rounding = (16 * np.finfo(X.dtype).eps) ** 2 * (np.square(X).sum(1) + self._size)
+        return -np.where(errors > rounding, errors, 0)
 
 
 class _NeighbourDetector(_Detector):
     def _neighbours(self, X: np.ndarray) -> Neighbours:
         self.n_neighbors_ = min(count(self, "n_neighbors"), len(X) - 1)
+        if self._has_copies and self.n_neighbors_ == len(X) - 1:
+            self.n_neighbors_ = len(X) // 2  # or an outlier would be every row's neighbour
         self._search = NearestNeighbors(self.n_neighbors_, metric=self.metric, p=self.p).fit(X)
         return self._search.kneighbors()
 

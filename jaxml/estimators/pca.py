@@ -39,25 +39,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X, weight = unlabelled_rows(self, X, sample_weight)
         table = Table(X, weight)
-        if table.total_weight <= 1:
-            raise ValueError(f"a variance needs more than 1 sample, not {table.total_weight:g}")
-        mean, axes, squares, total = self._axes(table, X.shape)
+        if (total := table.total_weight) < 2:
+            raise ValueError(
+                f"a variance needs 2 rows, not {total:g} sample(s): weights count as frequencies"
+            )
+        mean, axes, squares, rest = self._axes(table, X.shape)
         self.n_samples_, self.n_components_, self._n_features_out = len(X), len(axes), len(axes)
-        variances, rest = squares / (table.total_weight - 1), min(X.shape) - len(axes)
+        variances, others = squares / (total - 1), min(X.shape) - len(axes)
         self.mean_, self.components_ = mean.astype(X.dtype), axes.astype(X.dtype, order="C")
-        self.explained_variance_, self.singular_values_ = (
-            variances.astype(X.dtype),
-            np.sqrt(squares).astype(X.dtype),
-        )
-        self.explained_variance_ratio_ = (squares / (total or 1)).astype(X.dtype)
-        self.noise_variance_ = (
-            max(total - squares.sum(), 0) / (table.total_weight - 1) / rest if rest else 0.0
-        )
-        # Along an axis that only rounding fills, whitening gives 0.
-        rounding = (8 * np.finfo(X.dtype).eps) ** 2 * axes**2 @ (mean**2 + variances @ axes**2)
-        self._spreads = np.sqrt(
-            np.where(variances > np.maximum(rounding, 1e-28 * variances[0]), variances, 0)
-        ).astype(X.dtype)
+        self.explained_variance_ = variances.astype(X.dtype)
+        self.explained_variance_ratio_ = (squares / (squares.sum() + rest or 1)).astype(X.dtype)
+        self.singular_values_ = np.sqrt(squares).astype(X.dtype)
+        # What rounding alone could fill counts as no variance, and whitens to 0.
+        rounding = (8 * np.finfo(X.dtype).eps) ** 2 * (mean**2 + variances @ axes**2)
+        is_real = variances > np.maximum(axes**2 @ rounding, 1e-28 * variances[0])
+        self._spreads = np.sqrt(np.where(is_real, variances, 0)).astype(X.dtype)
+        has_noise = others and rest / (total - 1) > rounding.sum()
+        self.noise_variance_ = rest / (total - 1) / others if has_noise else 0.0
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -80,9 +78,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """The log density of each row under probabilistic PCA (Tipping and Bishop, 1999)."""
         X, rest = new_rows(self, X) - self.mean_, self.n_features_in_ - self.n_components_
-        if not self._spreads.all() or (
-            rest and self.noise_variance_ <= 1e-14 * self._spreads[0] ** 2
-        ):
+        if not self._spreads.all() or (rest and not self.noise_variance_):
             raise ValueError(
                 "the training rows lie in a subspace, and have no density: use fewer components"
             )
@@ -98,6 +94,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def get_covariance(self) -> np.ndarray:
         """That of probabilistic PCA."""
+        check_is_fitted(self)
         axes, more = self.components_, self.explained_variance_ - self.noise_variance_
         return axes.T * more @ axes + self.noise_variance_ * np.eye(axes.shape[1], dtype=axes.dtype)
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from jaxml.core.pytree import PyTree
 from jaxml.core.storage.base import Table
-from jaxml.fitting.inputs import as_array, column_names, map_arrays, read_inputs
+from jaxml.fitting.inputs import as_array, column_names, in_order, map_arrays, read_inputs
 from jaxml.objective import count_rows
 
 _KEPT_BYTES = 2**26
-_CHANGED = "the source must give the same batches in the same order each time, without shuffling"
+_CHANGED = "the source must start afresh and give the same batches each time, without shuffling"
 
 
 def is_source(X: Any) -> bool:
@@ -39,13 +39,17 @@ class Batches(Table):
     ) -> None:
         self._source, self._dtype, self.columns = source, dtype, columns
         self._marks: list[int] = []
-        ends, rests, shape = [0], [], None
+        ends, rests, shape, targets = [0], [], None, None
         for number, (X, rest) in enumerate(self._read()):
             shape = shape or (X.shape[1:], len(rest))
             if (X.shape[1:], len(rest)) != shape:
                 raise ValueError(
                     f"batch {number} differs from the first in its columns or its parts"
                 )
+            if rest and (names := column_names(rest[0])) is not None:
+                if set(names) != set(targets := targets or names):
+                    raise ValueError(f"batch {number}'s y has the columns {names}, not {targets}")
+                rest[0] = in_order(rest[0], targets)
             rest = [
                 map_arrays(lambda name, leaf: as_array(name, leaf).copy(), "y", part)
                 for part in rest
@@ -117,5 +121,6 @@ class Batches(Table):
 
 
 def _mark(X: np.ndarray) -> int:
-    """Of the length and a few rows: enough to notice a shuffle."""
-    return zlib.crc32(X[:: max(len(X) // 8, 1)].tobytes(), len(X))
+    """A checksum of each row's sum of bits, which is far quicker than one of all the bytes."""
+    words = X.reshape(len(X), -1).view(f"u{X.itemsize}")
+    return zlib.crc32(np.einsum("ij->i", words).data)

@@ -1,7 +1,6 @@
 """Data as users hold them, made into checked NumPy arrays of one precision."""
 
-import datetime
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -36,6 +35,11 @@ def column_names(X: Any) -> tuple[Any, ...] | None:
     return tuple(nw.from_native(X, eager_only=True).columns)
 
 
+def in_order(frame: Any, columns: tuple[Any, ...]) -> Any:
+    frame = nw.from_native(frame, eager_only=True)
+    return frame[:, [frame.columns.index(name) for name in columns]]
+
+
 def read_inputs(
     X: Any, dtype: np.dtype | None = None, columns: tuple[Any, ...] | None = None
 ) -> tuple[PyTree, np.dtype]:
@@ -46,7 +50,7 @@ def read_inputs(
     if columns is not None and (names := column_names(X)) is not None:
         if missing := [name for name in columns if name not in names]:
             raise ValueError(f"X lacks the columns {missing}, which the fit used")
-        X = nw.from_native(X, eager_only=True)[:, [names.index(name) for name in columns]]
+        X = in_order(X, columns)
     X = map_arrays(as_numbers, "X", X)
     if isinstance(X, np.ndarray):
         dtype = dtype or precision_for([X.dtype])
@@ -106,13 +110,17 @@ def as_labels(name: str, value: Any) -> np.ndarray:
     if labels.dtype.kind in "fmM":
         require(name, labels, np.isfinite(labels), "labels must be finite")
     elif labels.dtype.kind == "O":
-        is_label = np.array([_is_label(label) for label in labels.flat], bool)
+        is_label = np.array([is_present(label) for label in labels.flat], bool)
         require(name, labels, is_label.reshape(labels.shape), "labels cannot be missing")
     return labels
 
 
-def _is_label(value: Any) -> bool:
-    return (np.isscalar(value) or isinstance(value, datetime.date)) and value == value
+def is_present(value: Any) -> bool:
+    """Whether it can be a label: not None, NaN or the like, and not a list."""
+    try:
+        return bool(value is not None and isinstance(value, Hashable) and value == value)
+    except TypeError:  # pandas' NA
+        return False
 
 
 def read_params(init: PyTree, dtype: np.dtype) -> PyTree:

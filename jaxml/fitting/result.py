@@ -12,7 +12,7 @@ from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Outcome
 from jaxml.fitting.freezing import Held
 from jaxml.fitting.prediction import map_rows
-from jaxml.fitting.table import coefficient_names, penalised_leaves, render
+from jaxml.fitting.table import Summary, coefficient_names, penalised_leaves, render
 from jaxml.fitting.tables import read_like
 from jaxml.fitting.task import Task, precision
 from jaxml.objective import Objective
@@ -21,6 +21,7 @@ from jaxml.solvers.status import Status
 from jaxml.solvers.structure import Structure
 
 _MOST_LINES = 100
+_LINES_AT_A_GLANCE = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,16 +92,21 @@ class Fit:
     def __repr__(self) -> str:
         return f"Fit(status={self.status}, value={self.value:.10g}, steps={self.steps})"
 
-    def _table(self, more: dict[str, str], columns: dict[str, PyTree]) -> str:
+    def _repr_html_(self) -> str:
+        return self._table({}, {"estimate": self.params}, _LINES_AT_A_GLANCE)._repr_html_()
+
+    def _table(
+        self, more: dict[str, str], columns: dict[str, PyTree], lines: int = _MOST_LINES
+    ) -> Summary:
         J, structure = self.objective, self._structure
         with precision(structure.dtype):
-            names = coefficient_names(J, self.params, structure.x, self.columns, _MOST_LINES)
+            names = coefficient_names(J, self.params, structure.x, self.columns, lines)
             penalised = penalised_leaves(J, self.params)
         facts = {
             "status": f"{self.status}: {self.status.message}",
             "J": f"{self.value:.10g}",
             "gap": f"at most about {self.gap:.2g}" if np.isfinite(self.gap) else "unknown",
-            "solver": f"{type(self.solver).__name__}, {self.steps} steps in {self.history.dtype}",
+            "solver": f"{solver_name(self.solver)}, {self.steps} steps in {self.history.dtype}",
             "penalised": ", ".join(penalised) or "nothing",
         }
         return render(facts | more, names, {title: pack(tree) for title, tree in columns.items()})
@@ -110,6 +116,11 @@ class Fit:
         X = read_like(X, structure.x, structure.dtype, self.columns)
         with precision(structure.dtype):
             return map_rows(function, X, max(row_bytes, structure.row_bytes), structure)
+
+
+def solver_name(solver: Any) -> str:
+    """A solver that could not be saved has only that."""
+    return getattr(solver, "saved_name", type(solver).__name__)
 
 
 def _predict(J: Objective, params: PyTree, x: PyTree) -> PyTree:

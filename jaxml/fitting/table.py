@@ -1,5 +1,6 @@
-"""Summaries as text: facts about a fit, and a table of its coefficients."""
+"""Summaries, as text and HTML: facts about a fit, and a table of its coefficients."""
 
+import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -42,14 +43,46 @@ def penalised_leaves(J: Objective, params: PyTree) -> list[str]:
     return [name for place, name in named if reads_leaf(J.penalty_at, params, place)]
 
 
-def render(facts: Mapping[str, str], names: Sequence[str], columns: Mapping[str, Any]) -> str:
+class Summary(str):
+    """Text that shows as itself at a prompt, and as tables in a notebook."""
+
+    _html: str
+
+    @classmethod
+    def of(cls, text: str, *tables: Sequence[Sequence[str]]) -> "Summary":
+        summary = cls(text)
+        summary._html = "".join(map(_as_html, tables))
+        return summary
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+
+def _as_html(rows: Sequence[Sequence[str]]) -> str:
+    """The classes keep notebooks from reading a user's dollar signs as a formula."""
+    lines = ("".join(f"<td>{html.escape(cell)}</td>" for cell in row) for row in rows)
+    return (
+        f'<table class="tex2jax_ignore mathjax_ignore"><tr>{"</tr><tr>".join(lines)}</tr></table>'
+    )
+
+
+def render(facts: Mapping[str, str], names: Sequence[str], columns: Mapping[str, Any]) -> Summary:
     """The facts, and below them a line for each name. Columns may run on past the names."""
+    rows = [["", *columns]]
+    rows += [
+        [name, *(f"{cell:.5g}" for cell in cells)]
+        for name, *cells in zip(names, *columns.values(), strict=False)
+    ]
     width = max(map(len, facts))
-    lines = [f"{name:<{width}}  {fact}" for name, fact in facts.items()]
+    lines = [f"{name:<{width}}  {fact}" for name, fact in facts.items()] + [""]
     width = max(map(len, names))
-    lines += ["", " " * width + "".join(f"{title:>13}" for title in columns)]
-    for name, *cells in zip(names, *columns.values(), strict=False):
-        lines.append(f"{name:<{width}}" + "".join(f"{cell:>13.5g}" for cell in cells))
+    lines += [
+        f"{name:<{width}}" + "".join(f"{cell:>13}" for cell in cells) for name, *cells in rows
+    ]
     if rest := len(next(iter(columns.values()))) - len(names):
         lines.append(f"and {rest:,} more")
-    return "\n".join(lines)
+        rows.append(lines[-1:])
+    return Summary.of("\n".join(lines), list(facts.items()), rows)

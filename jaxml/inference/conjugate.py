@@ -116,14 +116,17 @@ class BayesianRegression:
         """log p(y | X) of all the rows seen. The intercept's flat prior has density 1."""
         return self._shrinkage.log_evidence(self.alpha, self.beta) if self.count else 0.0
 
-    def predict(self, X: Any) -> Prediction:
-        """Its `std` is √(1/beta + φᵀ·covariance·φ), and its `noise` the plug-in √(1/beta)."""
+    def features(self, X: Any) -> np.ndarray:
+        """The rows that w multiplies."""
         X, dtype = read_inputs(X, None, self._columns)
         with precision(dtype):
-            design = _Design.of(self, X)
-            rows = design.rows(X)
+            return _Design.of(self, X).rows(X)
+
+    def predict(self, X: Any) -> Prediction:
+        """Its `std` is √(1/beta + φᵀ·covariance·φ), and its `noise` the plug-in √(1/beta)."""
+        rows = self.features(X)
         belief = (
-            self if self._root is not None else self._with(_root=np.zeros((0, design.width + 1)))
+            self if self._root is not None else self._with(_root=np.zeros((0, rows.shape[1] + 1)))
         )
         variance = belief._shrinkage.variances(rows, self.alpha, self.beta)
         return Prediction(

@@ -19,9 +19,9 @@ class Axes(NamedTuple):
     mean: np.ndarray
     #: A row for each axis, with its largest entry positive.
     axes: np.ndarray
-    #: The sum of the rows' squares about the mean: along each axis, and in all.
+    #: The sum of the rows' squares about the mean: along each axis, and along all the others.
     squares: np.ndarray
-    total: float
+    rest: float
 
 
 class Table:
@@ -50,15 +50,17 @@ class Table:
             matrix = gram(lambda part: centred[:, part].T, width, rows, None)
         squares, vectors = _leading(matrix, count, self._X.dtype)
         kept = _enough(squares, matrix.trace(), share)
-        if squares[kept - 1] > np.finfo(self._X.dtype).eps ** 0.6 * matrix.trace():
+        rest = matrix.trace() - squares[:kept].sum() if kept < len(matrix) else 0
+        least = min(squares[kept - 1], rest if kept < len(matrix) else np.inf)
+        if least > np.finfo(self._X.dtype).eps ** 0.6 * matrix.trace():
             axes = vectors[:kept] if rows > width else vectors[:kept] @ centred
-            return self._result(axes, squares[:kept], matrix.trace())
+            return self._result(axes, squares[:kept], rest)
         # Squaring has cost the last of them too many digits.
         root = gram_root(self._centred, rows, width, self._weight)
         root = np.pad(root, ((0, max(count - len(root), 0)), (0, 0)))
         _, sizes, axes = np.linalg.svd(root, full_matrices=False)
         kept = _enough(sizes[:count] ** 2, sizes @ sizes, share)
-        return self._result(axes[:kept], sizes[:kept] ** 2, sizes @ sizes)
+        return self._result(axes[:kept], sizes[:kept] ** 2, sizes[kept:] @ sizes[kept:])
 
     def randomised(self, count: int, spare: int, rounds: int | None, random: Any) -> Axes:
         """By subspace iteration (Halko, Martinsson and Tropp, 2011). Without `rounds`, until the
@@ -77,7 +79,7 @@ class Table:
                 break
         data = Labelled(X, np.zeros(len(X), int), self._weight, 1)
         total = data.variances(self.mean[None]).sum() * self.total_weight
-        return self._result(basis[:, :count].T, lengths[:count] ** 2, total)
+        return self._result(basis[:, :count].T, lengths[:count] ** 2, max(total - explained, 0))
 
     def _scatter_times(self, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """basisᵀ·S·basis and S·basis, where S is the sum of the centred rows' outer products."""
@@ -101,10 +103,10 @@ class Table:
     def _roots(self, part: slice) -> Any:
         return 1 if self._weight is None else np.sqrt(self._weight[part, None])
 
-    def _result(self, axes: np.ndarray, squares: np.ndarray, total: float) -> Axes:
+    def _result(self, axes: np.ndarray, squares: np.ndarray, rest: float) -> Axes:
         largest = np.take_along_axis(axes, np.abs(axes).argmax(1)[:, None], 1)
         axes = axes / (np.sign(largest) * np.linalg.norm(axes, axis=1, keepdims=True))
-        return Axes(self.mean, axes, squares.astype(float), float(total))
+        return Axes(self.mean, axes, squares.astype(float), float(rest))
 
 
 def _leading(matrix: np.ndarray, count: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:

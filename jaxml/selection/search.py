@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.fitting.result import Fit
-from jaxml.fitting.table import render
+from jaxml.fitting.table import Summary, render
 from jaxml.selection.grid import describe, points_of
 from jaxml.selection.scoring import mean
 from jaxml.selection.trials import Trial
@@ -75,7 +75,7 @@ class Search:
     def converged(self) -> np.ndarray:
         return self.status == 0
 
-    def summary(self) -> str:
+    def summary(self) -> Summary:
         """A line for each point."""
         facts = {
             "best": f"{describe(self.best)}, with the score {self.best_score:.6g}",
@@ -93,3 +93,6 @@ class Search:
 
     def __repr__(self) -> str:
         return f"Search(best={self.best}, best_score={self.best_score:.6g})"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

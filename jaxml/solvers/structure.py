@@ -76,13 +76,13 @@ class Structure:
             tuple((column.shape[1:], column.dtype) for column in columns),
             jax.config.jax_enable_x64,  # type: ignore[attr-defined]
         )
-        if not slot or slot[0]._is_stale():
+        if not slot or slot[0].is_stale():
             slot[:] = [
                 Structure(*abstract((objective, kinks, params)), *abstract((X, y), rows=True))
             ]
         return slot[0]
 
-    def _is_stale(self) -> bool:
+    def is_stale(self) -> bool:
         now = captured(self._functions) if self._functions else {}
         return any(now.get(path, value) != value for path, value in self._inputs.items())
 

@@ -42,11 +42,18 @@ class Checkpoint:
             "another init": _checksums(task.init),
             "another solver or tol": [
                 type(job.solver).__name__,
+                repr(
+                    [
+                        value
+                        for value in getattr(job.solver, "__dict__", {}).values()
+                        if isinstance(value, int)
+                    ]
+                ),
                 *_description((job.solver, job.rule.aim, job.rule.adopts)),
             ],
             "other devices": [job.problem.rows.devices],
         }
-        self._marks = fingerprint(job.problem, task.init)
+        self._marks = fingerprint(job.problem, task.init, jax.random.key(0))
         if bursts.agreed(os.path.exists(path)):
             self._resume()
         else:
@@ -96,6 +103,7 @@ class Checkpoint:
             self._value(run.state.point.params), value, 100 * np.finfo(value.dtype).eps, 0, True
         )
         self._require(bool(is_same), "another objective")
+        self._require(len(log) <= self._bursts.job.rule.max_steps + 1, "more steps than max_steps")
         self._bursts.resume(run, log)
         if self._stopping is not None:
             self._stopping.history, self._stopping.best = history.tolist(), best

@@ -1,6 +1,8 @@
 """Numbers by which to know an objective again, since its functions cannot be saved."""
 
+import itertools
 from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,17 +10,18 @@ import numpy as np
 from jax import Array
 
 from jaxml.core.linalg import eps, noise
+from jaxml.core.packing import pack
 from jaxml.core.programs import small_program
 from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 
 _PARTS = "model", "loss", "penalty"
-_SIZES = 0.01, 0.3, 1.0, 3.0, 100.0
+_SIZES = np.tile([0.01, 0.3, 1.0, 3.0, 100.0], 4)
 
 
-def fingerprint(problem: Problem, params: np.ndarray) -> np.ndarray:
+def fingerprint(problem: Problem, params: np.ndarray, key: Array | None = None) -> np.ndarray:
     """A row for the model, the loss and the penalty: their values on made-up inputs."""
-    return np.asarray(_values(replace(problem, rows=None), params))
+    return np.asarray(_values(replace(problem, rows=None), params, key))
 
 
 def differing_part(one: np.ndarray, other: np.ndarray) -> str | None:
@@ -34,25 +37,31 @@ def differing_part(one: np.ndarray, other: np.ndarray) -> str | None:
 
 @small_program()
 @full_precision
-def _values(problem: Problem, params: Array) -> Array:
-    structure = problem.structure
+def _values(problem: Problem, params: Array, key: Array | None) -> Array:
+    structure, dtype = problem.structure, params.dtype
 
-    def at_size(size: Array) -> Array:
-        def made_up(leaf: jax.ShapeDtypeStruct) -> Array:
-            if not jnp.issubdtype(leaf.dtype, jnp.floating):
-                return jnp.full(leaf.shape, size > 1, leaf.dtype)
-            return size * (1.5 + noise(leaf.shape, leaf.dtype)) / 2
+    def probe(number: Array) -> Array:
+        size, salts = jnp.asarray(_SIZES, dtype)[number], itertools.count()
 
-        x, y = jax.tree.map(made_up, (structure.x, structure.y))
-        outputs = size * noise((structure.outputs,), params.dtype, 1)
-        moved = problem.kinks.project(size * (params + noise(params.shape, params.dtype)))
-        model = jnp.abs(problem.output(params, x)) @ (2 + outputs / size)
-        loss = problem.output_loss(outputs, y), problem.output_loss(jnp.abs(outputs), y)
-        values = (
-            model,
-            jnp.nansum(jnp.stack(loss)),
-            problem.penalty(moved) + problem.kinks.value(moved),
+        def made_up(leaf: Any, kinds: int = len(_SIZES)) -> Array:
+            """Half of the probes are positive, for functions that take nothing else."""
+            random = noise(leaf.shape, dtype, 1000 * number + next(salts))
+            if jnp.issubdtype(leaf.dtype, jnp.floating):
+                return size * jnp.where(number % 2, random, jnp.abs(random))
+            return (
+                (number + (random > 0) * (random.size > 1)) % (2 if leaf.dtype == bool else kinds)
+            ).astype(leaf.dtype)
+
+        x, y = (
+            jax.tree.map(made_up, structure.x),
+            jax.tree.map(lambda leaf: made_up(leaf, 2), structure.y),
         )
-        return jnp.stack(values).astype(params.dtype)
+        outputs = pack(problem.objective.output(problem.unpack(params), x, key))
+        moved = problem.kinks.project(size * params + made_up(params))
+        model = outputs @ (2 + noise(outputs.shape, dtype))
+        loss = problem.output_loss(made_up(outputs.astype(dtype)), y)
+        return jnp.stack([model, loss, problem.penalty(moved) + problem.kinks.value(moved)]).astype(
+            dtype
+        )
 
-    return jax.lax.map(at_size, jnp.array(_SIZES, params.dtype)).T
+    return jax.lax.map(probe, jnp.arange(len(_SIZES))).T

@@ -11,7 +11,7 @@ from jaxml.core.leaves import paths
 from jaxml.core.packing import pack
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.freezing import Held
-from jaxml.fitting.result import Fit
+from jaxml.fitting.result import Fit, solver_name
 from jaxml.fitting.saving import archive
 from jaxml.fitting.saving.fingerprint import differing_part, fingerprint
 from jaxml.fitting.saving.values import Unsavable, decode, encode
@@ -36,7 +36,7 @@ _PLAIN = (
 class UnsavedSolver:
     """Stands for a solver that held code."""
 
-    name: str
+    saved_name: str
     batch_size: int | None
 
 
@@ -45,6 +45,8 @@ def save(fit: Fit, path: archive.Where) -> None:
     if not isinstance(fit, Fit):
         raise TypeError(f"save takes the result of jaxml.fit, not a {type(fit).__name__}")
     J, structure, arrays = fit.objective, fit._structure, list[np.ndarray]()
+    if structure.is_stale():
+        raise ValueError("a value that the objective's functions read has changed since the fit")
     example = jax.tree.map(
         lambda leaf: np.zeros((1, *leaf.shape), getattr(leaf, "dtype", structure.dtype)),
         (structure.x, structure.y),
@@ -61,10 +63,15 @@ def save(fit: Fit, path: archive.Where) -> None:
         "fixed": fixed,
         "example": example,
         "fingerprint": marks,
-        "solver_name": getattr(fit.solver, "name", type(fit.solver).__name__),
+        "solver_name": solver_name(fit.solver),
         "batch_size": getattr(fit.solver, "batch_size", None),
     }
-    content = {name: encode(value, arrays) for name, value in values.items()}
+    content = {}
+    for name, value in values.items():
+        try:
+            content[name] = encode(value, arrays)
+        except Unsavable as error:
+            raise TypeError(f"in the fit's {name}, {error}") from None
     optional = {
         "tree": jax.tree.map(lambda _: 0, fit.params),
         "objective": (J.model, J.loss, J.penalty),

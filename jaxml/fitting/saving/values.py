@@ -55,12 +55,15 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"float": repr(value)}
     if value is None or type(value) in (bool, int, float, str):
         return value
+    if type(value) is bytes:
+        return {"bytes": value.hex()}
     if type(value) in (list, tuple):
         return {type(value).__name__: each(value)}
     if type(value) is dict:
         return {"dict": [each(pair) for pair in value.items()]}
-    for name, kind in _TIMES.items():
-        if isinstance(value, kind):
+    if isinstance(value, datetime.date):
+        name = "datetime" if isinstance(value, datetime.datetime) else "date"
+        if _TIMES[name].fromisoformat(value.isoformat()) == value:  # not with nanoseconds
             return {name: value.isoformat()}
     for name, kind in PARTS.items():
         if type(value) is kind:
@@ -83,6 +86,8 @@ def decode(value: Any, arrays: list[np.ndarray]) -> Any:
             return arrays[body]
         case "scalar":
             return arrays[body][()]
+        case "bytes":
+            return bytes.fromhex(body)
         case "float":
             return float(body)
         case "datetime" | "date":

@@ -264,7 +264,9 @@ def default_floor(X: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     data = Labelled(X, np.zeros(len(X), int), weight, 1)
     variances = data.variances(means := data.means())[0]
     is_constant = variances <= (32 * eps(X) * means[0]) ** 2
-    return 1e-6 * np.where(is_constant, 1, np.minimum(variances, 1))
+    return 1e-6 * np.where(
+        is_constant, variances[~is_constant].min(initial=1), np.minimum(variances, 1)
+    )
 
 
 def _root(covariance: Array) -> Array:

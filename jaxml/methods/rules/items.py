@@ -1,11 +1,12 @@
 """Baskets and tables as numbered items, each with the rows that hold it."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
 
+from jaxml.fitting.inputs import is_present
 from jaxml.methods.rules.thresholds import thresholds
 
 
@@ -52,15 +53,13 @@ class Items(NamedTuple):
         numbers: dict[Any, int] = {}
         entries, ends = [], [0]
         for row, basket in enumerate(baskets):
-            if isinstance(basket, str | bytes) or not np.iterable(basket):
+            if isinstance(basket, str | bytes | Mapping) or not np.iterable(basket):
                 raise TypeError(f"a basket is a list of items, but basket {row} is {basket!r}")
             entries += [numbers.setdefault(item, len(numbers)) for item in basket]
             ends.append(len(entries))
         shape = len(ends) - 1, len(numbers)
         matrix = scipy.sparse.csr_array((np.ones(len(entries), bool), entries, ends), shape)
-        names = sorted(
-            filter(is_present, numbers), key=str
-        )  # so that the baskets' order is no matter
+        names = sorted(filter(is_item, numbers), key=str)  # so that the baskets' order is no matter
         return cls.of_matrix(names, matrix[:, np.array([numbers[name] for name in names], int)])
 
     @classmethod
@@ -93,9 +92,6 @@ class Items(NamedTuple):
         return cls(names, holders, *(np.array(part, int) for part in (columns, kinds, looser)))
 
 
-def is_present(item: Any) -> bool:
+def is_item(value: Any) -> bool:
     """None, NaN and empty text pad baskets to one length."""
-    try:
-        return bool(item is not None and item == item and item != "")
-    except TypeError:  # pandas' NA
-        return False
+    return is_present(value) and value != ""

@@ -1,0 +1,25 @@
+"""Pictures. Each draws on the matplotlib axes `ax`, or on new ones, and returns them."""
+
+import importlib.util
+
+if importlib.util.find_spec("matplotlib") is None:
+    raise ImportError('jaxml.plot needs matplotlib: install jaxml with its "plot" extra')
+
+from jaxml.plot.beliefs import belief, curve, likelihood
+from jaxml.plot.classifiers import boundary, images
+from jaxml.plot.searches import evidence, learning_curve, path, validation
+from jaxml.plot.solvers import convergence, surface
+
+__all__ = [
+    "belief",
+    "boundary",
+    "convergence",
+    "curve",
+    "evidence",
+    "images",
+    "learning_curve",
+    "likelihood",
+    "path",
+    "surface",
+    "validation",
+]
