@@ -85,6 +85,8 @@ def scikit_learn(package: str, loss: str, solver: str, dtype: Any, tol: Any) -> 
         estimator = linear_model.Ridge(1.0, solver=solver)
     else:
         estimator = linear_model.LogisticRegression(C=1.0, solver=solver, tol=tol, max_iter=10**5)
+        if solver == "liblinear":  # which penalises the intercept, less if it is scaled
+            estimator.intercept_scaling = 100
 
     def fit(X, y):
         estimator.fit(X.astype(dtype, copy=False), y)
@@ -255,7 +257,7 @@ def _sparse_race(X: Any, y: np.ndarray) -> Race:
             partial(scikit_learn, "sklearn", "logistic", solver, X.dtype),
             tolerances,
         )
-        for solver in ("lbfgs", "newton-cg", "saga")
+        for solver in ("newton-cg", "liblinear", "lbfgs", "saga")
     ]
     return Race((X, y), contenders, relative_gap("logistic", X, y))
 

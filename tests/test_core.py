@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxml import losses
-from jaxml.core.borrowed import Borrowed
 from jaxml.core.linalg import conjugate_gradients, gram, inverse_root
 from jaxml.core.rows import Rows
+from jaxml.core.storage.borrowed import Borrowed
 from jaxml.core.tracing import abstract, bytes_per_row
 
 

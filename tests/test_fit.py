@@ -158,7 +158,7 @@ NORM = Objective(models.Linear(), losses.Logistic(), lambda p: jnp.linalg.norm(p
         ({"X": np.ma.masked_greater(X, 2)}, "masked"),
         ({"X": pd.DataFrame({"a": X[:, 0], "town": "x"})}, "column 'town'"),
         ({"X": pd.DataFrame({"a": pd.array([None, 1] * 100, "Int64")})}, "column 'a'"),
-        ({"X": scipy.sparse.csr_array(X)}, "sparse"),
+        ({"X": scipy.sparse.csr_array(X + 1j)}, "sparse"),
         ({"X": X + 1j}, "real numbers"),
         ({"X": [[1, 2], [3]]}, "not a regular array"),
         ({"X": X[:0], "y": y[:0]}, "at least one"),

@@ -84,7 +84,7 @@ class DensityOutlierDetector(_Detector):
         return self._score(X)
 
     def _score(self, X: np.ndarray) -> np.ndarray:
-        density = getattr(self.density_, "best_estimator_", self.density_)
+        density: Any = getattr(self.density_, "best_estimator_", self.density_)
         while isinstance(density, Pipeline):
             X, density = density[:-1].transform(X) if len(density) > 1 else X, density[-1]
         return getattr(density, "score_others", density.score_samples)(X)

@@ -118,7 +118,7 @@ class LassoCV(LeastSquares):
             )
         self.mse_path_ = np.transpose(errors)
         self.alpha_ = float(self.alphas_[self.mse_path_.mean(1).argmin()])
-        return self._sparse(X, y, weight, penalties.L1(self.alpha_ * weight.sum()))
+        return self._with_l1(X, y, weight, penalties.L1(self.alpha_ * weight.sum()))
 
     def _path(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, Any]:
         lams, (X, y, weight, centre) = self.alphas_ * weight.sum(), self._shortened(X, y, weight)

@@ -1,6 +1,7 @@
 """The driver, run from the host in bursts short enough to show progress and to interrupt."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -32,9 +33,13 @@ def _advance(job: Job, run: Run, steps: Any) -> tuple[Run, Array]:
     return driver.advance(job, run, steps, _MOST_STEPS)
 
 
-# A small problem's first call is all compiling. On jax 0.10 the CPU's older code generator, which
-# later versions lack, needs 60% of the time.
-_QUICK_TO_COMPILE = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# A small problem's first call is all compiling. Fewer optimisations cost it no speed, and on jax
+# 0.10 the CPU's older code generator, which later versions lack, needs 60% of the time.
+_QUICK_TO_COMPILE: dict[str, Any] = {}
+if "xla_backend_optimization_level" not in os.environ.get("XLA_FLAGS", ""):
+    _QUICK_TO_COMPILE["xla_backend_optimization_level"] = 1
+if jax.__version_info__ < (0, 11):
+    _QUICK_TO_COMPILE["xla_cpu_use_fusion_emitters"] = False
 _AT_ONCE = Program(_start, static_argnames="from_zero", compiler_options=_QUICK_TO_COMPILE)
 _START = Program(_start, static_argnames="from_zero")
 # A run is donated, so that a solver's memory is updated in place.

@@ -3,7 +3,7 @@
 import math
 import numbers
 
-from scipy import special
+import scipy
 
 from jaxml.core.settings import check_count
 from jaxml.inference.intervals import check_level
@@ -17,8 +17,8 @@ def error_interval(error: float, rows: int, level: float = 0.95) -> tuple[float,
     [0.0123, 0.0307]
     """
     wrong, tail = _checked(error, rows, level) * rows, (1 - level) / 2
-    lower = special.betaincinv(wrong, rows - wrong + 1, tail) if wrong > 0 else 0
-    upper = special.betaincinv(wrong + 1, rows - wrong, 1 - tail) if wrong < rows else 1
+    lower = scipy.special.betaincinv(wrong, rows - wrong + 1, tail) if wrong > 0 else 0
+    upper = scipy.special.betaincinv(wrong + 1, rows - wrong, 1 - tail) if wrong < rows else 1
     return float(lower), float(upper)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from scipy import special
+import scipy
 
 from jaxml.core.pytree import PyTree
 from jaxml.core.settings import check_count
@@ -72,7 +72,7 @@ def check_function(function: Any) -> None:
 
 def quantile(level: float, freedom: float = np.inf) -> float:
     """The half-width of a central interval of Student's t."""
-    return float(special.stdtrit(freedom, (1 + check_level(level)) / 2))
+    return float(scipy.special.stdtrit(freedom, (1 + check_level(level)) / 2))
 
 
 def standard_normal(key: Any, n: int, size: int, dtype: np.dtype) -> np.ndarray:

@@ -11,6 +11,7 @@ from jaxml.core.packing import pack
 from jaxml.fitting.inputs import as_numbers, column_names
 from jaxml.fitting.result import Fit
 from jaxml.inference.conjugate import BayesianRegression
+from jaxml.inference.gram_root import shortened
 from jaxml.inference.intervals import quantile
 from jaxml.inference.posterior import Posterior
 from jaxml.plot.canvas import Limits, around, axes, grid, name_axes
@@ -40,7 +41,8 @@ def curve(
         raise ValueError(
             f"a curve needs one input, and a span if there are no rows: x has shape {given.shape}"
         )
-    across = np.linspace(*(around(given.reshape(-1, 1), 0.05)[0] if span is None else span), _SIZE)
+    low, high = around(given.reshape(-1, 1), 0.05)[0] if span is None else span
+    across = np.linspace(low, high, _SIZE)
     asked, ax = across.reshape(-1, *given.shape[1:]), axes(ax)
     if isinstance(model, Posterior | BayesianRegression):
         found = model.predict(asked)
@@ -51,7 +53,9 @@ def curve(
             else found.interval(level)
         )
         (line,) = ax.plot(across, _last(found.mean))
-        ax.fill_between(across, *map(_last, band), color=line.get_color(), alpha=0.2, linewidth=0)
+        ax.fill_between(
+            across, _last(band[0]), _last(band[1]), color=line.get_color(), alpha=0.2, linewidth=0
+        )
         for drawn in _drawn(model, asked, samples, seed) if samples else ():
             ax.plot(across, _last(drawn), color=line.get_color(), alpha=0.5, linewidth=0.6)
     else:
@@ -115,7 +119,7 @@ def likelihood(
         raise ValueError(
             f"this needs 2 weights, and a y for each row: the features have shape {rows.shape}"
         )
-    points, root = grid(limits, _SIZE), np.linalg.qr(np.column_stack([rows, y]), mode="r")
+    points, root = grid(limits, _SIZE), shortened(np.column_stack([rows, y]))
     return _density(
         axes(ax), points, model.beta * np.sum((points @ root[:, :2].T - root[:, 2]) ** 2, axis=-1)
     )

@@ -40,4 +40,4 @@ def grid(limits: Any, size: int) -> np.ndarray:
     """Points by (row, column, coordinate)."""
     if np.shape(limits) != (2, 2):
         raise ValueError(f"limits must be ((left, right), (bottom, top)), not {limits!r}")
-    return np.stack(np.meshgrid(*(np.linspace(*span, size) for span in limits)), axis=-1)
+    return np.stack(np.meshgrid(*(np.linspace(low, high, size) for low, high in limits)), axis=-1)

@@ -46,7 +46,14 @@ def boundary(
     if y is not None:
         labels = as_labels("y", y).ravel()
         marks = [
-            ax.scatter(*rows[labels == label].T, 14, color=colour, edgecolors="w", linewidths=0.3)
+            ax.scatter(
+                rows[labels == label, 0],
+                rows[labels == label, 1],
+                14,
+                color=colour,
+                edgecolors="w",
+                linewidths=0.3,
+            )
             for label, colour in zip(classes, colours, strict=True)
         ]
         legend(ax, marks, list(classes))

@@ -1,11 +1,10 @@
 """Update rules from optax, on the full batch or on shuffled minibatches."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array, lax
 
 from jaxml.core.packing import pack
@@ -13,6 +12,9 @@ from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.settings import check_count, check_number
 from jaxml.solvers.problem import Point, Problem
 from jaxml.solvers.state import State
+
+if TYPE_CHECKING:  # it is slow to import, and most fits do without
+    import optax
 
 
 class _Rule:
@@ -30,7 +32,7 @@ class _Rule:
             return None
         return problem.roughness(allowed=problem.kinks.are_bounds)
 
-    def transformation(self) -> optax.GradientTransformation:
+    def transformation(self) -> "optax.GradientTransformation":
         raise NotImplementedError
 
     def __post_init__(self) -> None:
@@ -101,6 +103,8 @@ class _Rule:
         at: tuple[Array, PyTree],
         carry: PyTree,
     ) -> PyTree:
+        import optax
+
         (value, grad), (tree, inner) = at, carry
         rule = optax.with_extra_args_support(self.transformation())
         updates, after = rule.update(grad, inner, tree, value=value, grad=grad, value_fn=function)
@@ -131,7 +135,9 @@ class Adam(_Rule):
         check_number(self, "b2", below=1)
         check_number(self, "eps", positive=True)
 
-    def transformation(self) -> optax.GradientTransformation:
+    def transformation(self) -> "optax.GradientTransformation":
+        import optax
+
         return optax.adam(self.learning_rate, self.b1, self.b2, self.eps)
 
 
@@ -142,7 +148,7 @@ class Optax(_Rule):
     A new `tx` is a new program to compile, so make it once and reuse it.
     """
 
-    tx: optax.GradientTransformation = static()
+    tx: "optax.GradientTransformation" = static()
     batch_size: int | None = static(default=None)
     seed: Any = 0
 
@@ -151,5 +157,5 @@ class Optax(_Rule):
         if not hasattr(self.tx, "update"):
             raise TypeError(f"tx must be a transformation, such as optax.sgd(0.1): {self.tx!r}")
 
-    def transformation(self) -> optax.GradientTransformation:
+    def transformation(self) -> "optax.GradientTransformation":
         return self.tx
