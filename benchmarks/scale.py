@@ -37,11 +37,11 @@ def peak_memory() -> Iterator[list[float]]:
 
 
 def measured(job: Callable[[], Any]) -> tuple[Any, float, float]:
-    """The result, the peak megabytes of a first call, and the least seconds of the next two."""
+    """The result, the peak megabytes of a first call, and the least seconds of the next one or two."""
     with peak_memory() as peak:
-        result = job()
-    times = []
-    for _ in range(2):
+        began, result = time.perf_counter(), job()
+    seconds, times = time.perf_counter() - began, []
+    for _ in range(1 + (seconds < 5)):
         began = time.perf_counter()
         job()
         times.append(time.perf_counter() - began)

@@ -85,7 +85,7 @@ class Batches(Table):
 
     def _batch(self, number: int) -> np.ndarray:
         if number not in self._kept and number < self._next:
-            self._rest, self._next = self._read(), 0
+            self._rest, self._next = self._read(is_known=True), 0
         while number not in self._kept:
             X, _ = next(self._rest, (None, None))
             if X is None or _mark(X) != self._marks[self._next]:
@@ -99,7 +99,7 @@ class Batches(Table):
                 self._kept_bytes -= self._kept.popitem(last=False)[1].nbytes
         return self._kept[number]
 
-    def _read(self) -> Iterator[tuple[np.ndarray, list[PyTree]]]:
+    def _read(self, is_known: bool = False) -> Iterator[tuple[np.ndarray, list[PyTree]]]:
         """The batches that have rows."""
         for number, batch in enumerate(self._source() if callable(self._source) else self._source):
             is_several = (
@@ -108,7 +108,10 @@ class Batches(Table):
             X, *rest = batch if is_several or isinstance(batch, tuple) else [batch]
             self.columns = self.columns or column_names(X)
             try:
-                X, self._dtype = read_inputs(X, self._dtype, self.columns)
+                if is_known and isinstance(X, np.ndarray):  # its mark will vouch for it
+                    X = np.asarray(X, self._dtype, order="C")
+                else:
+                    X, self._dtype = read_inputs(X, self._dtype, self.columns)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"in batch {number}: {error}") from None
             if not isinstance(X, np.ndarray) or not X.ndim or len(rest) > 2:

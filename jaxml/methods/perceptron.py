@@ -30,11 +30,7 @@ class Progress(NamedTuple):
         )
 
 
-# XLA on a CPU makes one native loop only of a loop that touches few bytes. This one gains as much.
-_ONE_LOOP = {"xla_backend_extra_options": f"xla_cpu_small_while_loop_byte_threshold={2**62}"}
-
-
-@small_program(compiler_options=_ONE_LOOP)
+@small_program()
 def epoch(
     progress: Progress, X: Array, signs: Array, rates: Array, order: Array, count: Any, bias: Any
 ) -> tuple[Progress, Array, Array]:

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jaxml.core.linalg import gram, secant_update
 from jaxml.core.rows import Batch, Rows
 from jaxml.solvers.curvature import features, penalty_diagonal, row_curvature
-from jaxml.solvers.preconditioning.survey import column_squares, draw, pass_cost
+from jaxml.solvers.preconditioning.survey import MOST_SAMPLED, column_squares, draw, pass_cost
 from jaxml.solvers.problem import Point, Problem, curve
 
 
@@ -23,7 +23,7 @@ def _capacity(problem: Problem) -> int:
 
 def _sample_size(problem: Problem) -> int:
     width = _capacity(problem)
-    sample = max(8 * width, pass_cost(problem) // width**2)
+    sample = max(8 * width, min(pass_cost(problem) // width, MOST_SAMPLED) // width)
     return sample if 2 * sample < problem.count else problem.count
 
 

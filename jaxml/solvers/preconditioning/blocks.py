@@ -8,6 +8,7 @@ from jaxml.core.linalg import diagonal, gram, inverse_root
 from jaxml.core.rows import Rows
 from jaxml.solvers.curvature import features
 from jaxml.solvers.preconditioning.survey import (
+    MOST_SAMPLED,
     Survey,
     draw,
     matrices_for,
@@ -22,7 +23,7 @@ class Blocks:
         self.problem, count = problem, problem.count
         self.width = width = problem.layout.features
         self.blocks = blocks = matrices_for(problem, width)
-        thinned = max(count // 16, 200 * width * blocks)
+        thinned = max(min(count // 16, MOST_SAMPLED // width), 200 * width * blocks)
         self.surveyed = thinned if 3 * thinned < count else count
         # Four rows a feature give a fair spectrum. More are taken while they cost under a pass.
         sample = max(4 * width, pass_cost(problem) // (blocks * width**2))

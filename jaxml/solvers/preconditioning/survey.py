@@ -13,6 +13,7 @@ from jaxml.solvers.curvature import feature_sums, penalty_diagonal, row_curvatur
 from jaxml.solvers.problem import Problem
 
 _MOST_ENTRIES = 2**26  # of all outputs' matrices together
+MOST_SAMPLED = 2**24  # entries of X, past which more rows are not worth their memory
 
 
 class Survey(NamedTuple):
