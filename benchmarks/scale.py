@@ -37,7 +37,7 @@ def peak_memory() -> Iterator[list[float]]:
 
 
 def measured(job: Callable[[], Any]) -> tuple[Any, float, float]:
-    """The result, the peak megabytes of a first call, and the least seconds of the next one or two."""
+    """The result, the first call's peak megabytes, and the best seconds of one or two more."""
     with peak_memory() as peak:
         began, result = time.perf_counter(), job()
     seconds, times = time.perf_counter() - began, []
@@ -123,10 +123,10 @@ def _grow(name: str, rows: int) -> tuple[float, float]:
     return seconds, megabytes - before
 
 
-def growth() -> None:
+def growth(*names: str) -> None:
     """From 200,000 rows of 50 columns to ten times as many. Memory includes the data."""
     print("| Job | Warm | Times | MB | Times |\n|---|--:|--:|--:|--:|")
-    for name in _GROWING:
+    for name in names or _GROWING:
         found = []
         for rows in (200_000, 2_000_000):
             with fresh_process() as process:

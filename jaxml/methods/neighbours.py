@@ -98,6 +98,8 @@ class Index:
         # Narrow rows cost less to multiply than their bounds do to store, so those stay in a cache.
         room = _BLOCK_BYTES // (4 if queries.shape[1] <= 64 else 1)
         block = 1 << min(max(room // query_bytes, 1).bit_length(), 8)
+        if self._screen is not None and candidates * queries[0].nbytes < self.count:
+            block = max(block, 32)  # or the whole table would be read for every few queries
         version = tuple(captured(functions_in(self.distance)).items())
         sizes = found.indices.shape[1], candidates
 
