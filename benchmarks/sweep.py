@@ -1,6 +1,7 @@
 """Every estimator and function beside a peer, on a small and a large input, in one process.
 
 Both get the same settings, and otherwise their defaults. Arguments pick rows by name.
+A row that meets jaxml's limit on compiled programs compiles again when warm: run it alone.
 """
 
 import sys

@@ -13,6 +13,7 @@ from scipy.optimize import minimize_scalar
 
 from jaxml.core.pytree import pytree, static
 from jaxml.core.rows import Batch, Rows
+from jaxml.core.storage.base import parts_of
 from jaxml.fitting.padding import padded
 from jaxml.fitting.prediction import map_batches
 from jaxml.fitting.task import precision
@@ -67,7 +68,8 @@ class Parzen:
     def __init__(self, X: np.ndarray, weight: np.ndarray, bump: str) -> None:
         self.X, self.weight, self._bump = X, weight, bump
         self._origin = X.mean(0, dtype=float).astype(X.dtype)
-        self._extent = float(np.linalg.norm(X - self._origin.astype(float), axis=1).max())
+        about = (X[part] - self._origin.astype(float) for part in parts_of(X))
+        self._extent = math.sqrt(max(np.einsum("ij,ij->i", rows, rows).max() for rows in about))
 
     def log_density(self, queries: np.ndarray, bandwidth: float, own: Any = None) -> np.ndarray:
         """`own` has a row to leave out for each query, or −1."""
@@ -84,7 +86,7 @@ class Parzen:
             X - origin, np.arange(len(X), dtype=np.int32), (self.weight / total).astype(X.dtype)
         )
         with precision(X.dtype):
-            rows = jax.device_put(Rows.of(table, places, weight, min(_BLOCK, len(table))))
+            rows = Rows.of(table, places, weight, min(_BLOCK, len(table))).on_device()
             function = Partial(
                 _log_sums, _Bumps(rows, X.dtype.type(1 / bandwidth), self._bump, by_product)
             )
