@@ -25,12 +25,18 @@ from jaxml.methods import kmeans
 class _Centres(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, devices: Any = None) -> Self:
         """`devices` is as in `jaxml.fit`. Each process gets the `labels_` of its own rows."""
-        devices = read_devices(devices, X)
-        X, weight = unlabelled_rows(self, own_rows(X), own_rows(sample_weight))
-        table, every_weight, shards, random = X, weight, None, generator(self.random_state)
-        if devices is not None:
-            table, _, every_weight, shards = dealt(devices, lambda: (X, None, weight))
-            random = shards.from_all(random)[0] if shards.mesh.is_multi_process else random
+        weight = sample_weight
+
+        def read() -> tuple[Any, None, Any]:
+            nonlocal X, weight
+            X, weight = unlabelled_rows(self, own_rows(X), own_rows(weight))
+            return X, None, weight
+
+        devices, random = read_devices(devices, X), generator(self.random_state)
+        table, _, every_weight, shards = (
+            (*read(), None) if devices is None else dealt(devices, read)
+        )
+        random = random if shards is None else shards.from_all(random)[0]
         points = self._points(table, every_weight, shards)
         with precision(X.dtype):
             runs = (

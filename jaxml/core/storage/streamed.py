@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ from jaxml.core.storage.base import Column
 #: The tables by number. A program gets the number as an argument, so it serves any of them.
 _tables: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
-_failures: list[Exception] = []
+_failures: deque[Exception] = deque(maxlen=8)
 
 
 @pytree
@@ -67,7 +68,7 @@ def own_errors() -> Iterator[None]:
     try:
         yield
     except Exception as wrapped:
-        for error in _failures:
+        for error in list(_failures):
             if error is not wrapped and f"{type(error).__name__}: {error}" in str(wrapped):
                 _failures.remove(error)
                 raise error from None
