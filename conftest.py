@@ -19,7 +19,7 @@ def room_for_programs():
     from jaxml.core.programs import Program
 
     if Program._load > 30:
-        Program._load = float("inf")
+        Program._load, Program._drops = float("inf"), 0
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Other platforms, as far as a CPU can tell; limits on memory; and threads."""
 
+import gc
 import re
 import subprocess
 import sys
@@ -117,3 +118,17 @@ assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 2 * 10**6
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
 def test_work_beyond_a_memory_cap_is_refused_with_its_size(pytestconfig):
     subprocess.run([sys.executable, "-c", UNDER_A_CAP], check=True, cwd=pytestconfig.rootpath)
+
+
+def test_the_traces_of_many_shapes_are_freed(monkeypatch):
+    program = Program(lambda x: jax.numpy.sum(jax.numpy.sin(x) * x), size=41)
+    monkeypatch.setattr(Program, "_all", [program])
+
+    def objects_after(sizes):
+        for size in sizes:
+            program(np.ones(size))
+        gc.collect()
+        return len(gc.get_objects())
+
+    first = objects_after(range(1, 11))
+    assert objects_after(range(11, 61)) < first + 2000  # 150 a shape stay without clearing
