@@ -34,12 +34,13 @@ def test_a_sum_over_many_blocks_keeps_its_digits():
 @pytest.mark.parametrize("offset", [0, 1, 15])
 def test_borrowed_rows_are_the_rows_at_any_address(offset):
     count = 1_500_001
-    X = np.arange(3 * count + 15, dtype=np.float32)[offset:][: 3 * count].reshape(count, 3)
+    buffer = np.arange(3 * count + 31, dtype=np.float32)
+    X = buffer[-buffer.ctypes.data % 64 // 4 + offset :][: 3 * count].reshape(count, 3)
     rows = Rows.of(X, None, None, 300_000).on_device()
     if jax.default_backend() == "cpu":
-        assert isinstance(rows.x, Borrowed)
-        assert np.shares_memory(np.asarray(rows.x.middle), X)
-    index = np.array([0, 5, 299_999, 300_000, 777_777, count - 300_001, count - 300_000, count - 1])
+        assert isinstance(rows.x, Borrowed) == bool(offset)  # an aligned array is shared as it is
+        assert np.shares_memory(np.asarray(rows.x.middle if offset else rows.x), X)
+    index = np.array([0, 5, 599_999, 600_000, 777_777, count - 600_001, count - 600_000, count - 1])
     every, some = jax.jit(lambda rows: (rows.map(lambda b: b.x), rows.take(index).x))(rows)
     assert_array_equal(every, X)
     assert_array_equal(some, X[index])
