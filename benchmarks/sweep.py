@@ -1,26 +1,30 @@
-"""Every estimator and function beside a peer, on a small and a large input, in one process.
+"""Every estimator and function beside its peers, on a small and a large input.
 
-Both get the same settings, and otherwise their defaults. Arguments pick rows by name.
-A row that meets jaxml's limit on compiled programs compiles again when warm: run it alone.
+All get the same settings, and otherwise their defaults. Each row has a process of its own, in which
+the libraries are already imported. Arguments pick rows by name.
 """
 
+import multiprocessing
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from benchmarks import sweep_estimators, sweep_functions
+from benchmarks import sweep_estimators, sweep_functions, sweep_plots
+from benchmarks.sweep_estimators import Job
 
+CASES = sweep_estimators.CASES | sweep_functions.CASES | sweep_plots.CASES
 SMALL = 700, 12
 
 
-def timed(job: Callable[[], Any]) -> tuple[Any, float, float]:
-    """The result, the first call, and the median of a quarter of a second of warm calls."""
+def timed(job: Job) -> tuple[Any, float, float]:
+    """The result, the first call, and the median of half a second of warm calls."""
+    time.sleep(0.2)  # until the last contender's threads are idle
     times: list[float] = []
-    while sum(times[1:]) < 0.25:
+    while sum(times[1:]) < 0.5:
         began = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - began)
@@ -31,23 +35,31 @@ def _seconds(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds >= 0.9995 else f"{1000 * seconds:.3g} ms"
 
 
-def main() -> None:
+def row(name: str) -> str:
     warnings.simplefilter("ignore")
-    cases = sweep_estimators.CASES | sweep_functions.CASES
-    print("| Name | Peer | Small: first | ratio | Large | first | warm | ratio | Scores |")
-    print("|---|---|--:|--:|---|--:|--:|--:|---|")
-    for name in sys.argv[1:] or cases:
-        jobs, peer, large = cases[name]
-        cells = [f"`{name}`", peer]
-        for shape in (SMALL, large):
-            ours, theirs = jobs(*shape)
-            score, first, warm = timed(ours)
-            other, _, slower = timed(theirs) if theirs else (None, 0, None)
-            ratio = "" if slower is None else f"{slower / warm:.2f}"
-            size = [f"{shape[0]:,} × {shape[1]}", _seconds(first), _seconds(warm)]
-            cells += [_seconds(first), ratio] if shape == SMALL else [*size, ratio]
-        scores = [f"{one:.3g}" for one in (score, other) if isinstance(one, float | np.floating)]
-        print("| " + " | ".join([*cells, ", ".join(scores)]) + " |", flush=True)
+    jobs, large = CASES[name]
+    cells = [f"`{name}`"]
+    for shape in (SMALL, large):
+        ours, peers = jobs(*shape)
+        score, first, warm = timed(ours)
+        theirs = {peer: timed(job) for peer, job in peers.items()}
+        peer = min(theirs, key=lambda peer: theirs[peer][2], default="")
+        ratio = peer and f"{theirs[peer][2] / warm:.2f}"
+        cells += [f"{shape[0]:,} × {shape[1]}"] * (shape == large)
+        cells += [_seconds(first), _seconds(warm), ratio]
+    scores = score, theirs[peer][0] if peer else None
+    found = ", ".join(f"{one:.3g}" for one in scores if isinstance(one, float | np.floating))
+    return "| " + " | ".join([*cells, peer, found]) + " |"
+
+
+def main() -> None:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.sweep"])
+    print("| Name | Small: first | warm | ratio | Large | first | warm | ratio | Peer | Scores |")
+    print("|---|--:|--:|--:|---|--:|--:|--:|---|---|")
+    with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
+        for line in pool.map(row, sys.argv[1:] or CASES):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

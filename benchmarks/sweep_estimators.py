@@ -5,7 +5,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import cluster, linear_model, mixture, neighbors
+import pandas as pd
+import sklearnex
+from sklearn import cluster, linear_model, mixture, model_selection, neighbors
 from sklearn.base import is_classifier, is_regressor
 from sklearn.kernel_approximation import Nystroem
 from sklearn.metrics.pairwise import rbf_kernel
@@ -17,9 +19,17 @@ from benchmarks import data
 from jaxml import estimators, losses, models, penalties
 
 Job = Callable[[], Any]
+#: jaxml's job, and each peer's.
+Jobs = tuple[Job, dict[str, Job]]
 LARGE, MIDDLING = (120_000, 80), (25_000, 40)
 _NETWORK = {"max_iter": 5, "random_state": 0}
 _SEEDED = {"random_state": 0}
+_NAMESAKES = dict(all_estimators())
+_INTELEX = {
+    name: patch[2]
+    for patch in sklearnex.get_patch_map().values()
+    if isinstance(patch[2], type) and (name := patch[1]) in _NAMESAKES
+}
 
 
 def problem(rows: int, columns: int, has_classes: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +39,7 @@ def problem(rows: int, columns: int, has_classes: bool) -> tuple[np.ndarray, np.
     return X, y if has_classes else numbers
 
 
-def _jobs(ours: Any, theirs: Any, rows: int, columns: int) -> tuple[Job, Job | None]:
+def _jobs(ours: Any, peers: dict[str, Any], rows: int, columns: int) -> Jobs:
     X, y = problem(rows + 1000, columns, is_classifier(ours))
     if type(ours).__name__.startswith(("Multinomial", "Categorical")):
         X = np.clip(X + 2, 0, 4).round()
@@ -45,52 +55,76 @@ def _jobs(ours: Any, theirs: Any, rows: int, columns: int) -> tuple[Job, Job | N
             return float(model.score(X[:1000]))
         return getattr(model, "score_samples", getattr(model, "kneighbors", None))(X[:1000])
 
-    return partial(job, ours), None if theirs is None else partial(job, theirs)
+    return partial(job, ours), {name: partial(job, peer) for name, peer in peers.items()}
 
 
-def _case(
-    name: str, shape: tuple[int, int] = LARGE, peer: Any = "namesake", **settings: Any
-) -> Any:
-    theirs = _NAMESAKES[name](**settings) if peer == "namesake" else peer
-    label = "namesake" if peer == "namesake" else "" if peer is None else f"`{type(peer).__name__}`"
-    return name, (partial(_jobs, getattr(estimators, name)(**settings), theirs), label, shape)
+def _namesakes(name: str, **settings: Any) -> dict[str, Any]:
+    libraries = {"scikit-learn": _NAMESAKES, "intelex": _INTELEX}
+    return {peer: own[name](**settings) for peer, own in libraries.items() if name in own}
 
 
-def _bumps(rows: int, columns: int) -> tuple[Job, Job]:
+def _case(name: str, shape: tuple[int, int] = LARGE, *others: Any, **settings: Any) -> Any:
+    peers = _namesakes(name, **settings) | {f"`{type(one).__name__}`": one for one in others}
+    return name, (partial(_jobs, getattr(estimators, name)(**settings), peers), shape)
+
+
+def _bumps(rows: int, columns: int) -> Jobs:
     X = problem(rows, columns, False)[0]
-    return lambda: estimators.RBFFeatures().fit_transform(X), lambda: rbf_kernel(X, X[:100])
+    peers = {"`rbf_kernel`": partial(rbf_kernel, X, X[:100])}
+    return partial(estimators.RBFFeatures().fit_transform, X), peers
 
 
-def _forecasts(rows: int, lags: int) -> tuple[Job, Job]:
+def _forecasts(rows: int, lags: int) -> Jobs:
     from statsmodels.tsa.ar_model import AutoReg
 
     y = np.convolve(np.random.default_rng(0).normal(size=rows), 0.8 ** np.arange(30))
-    return (
-        lambda: estimators.Forecaster(lags=lags).fit(y).predict(50)[0],
-        lambda: AutoReg(y, lags).fit().forecast(50)[0],
-    )
+    peers = {"`AutoReg`": lambda: AutoReg(y, lags).fit().forecast(50)[0]}
+    return lambda: estimators.Forecaster(lags=lags).fit(y).predict(50)[0], peers
 
 
-def _products(rows: int, columns: int) -> tuple[Job, Job]:
+def _codes(pieces: int, rows: int, columns: int) -> Jobs:
     import faiss
 
     X = problem(rows, columns, False)[0].astype(np.float32)
 
-    def theirs() -> Any:
-        quantizer = faiss.ProductQuantizer(columns, 4, 6)
+    def by_faiss() -> Any:
+        quantizer = faiss.ProductQuantizer(columns, pieces, 6)
         quantizer.cp.max_points_per_centroid, quantizer.cp.min_points_per_centroid = rows, 1
         quantizer.train(X)
         return np.square(quantizer.decode(quantizer.compute_codes(X)) - X).sum(1).mean()
 
-    ours = estimators.ProductQuantizer(4, 64, max_iter=25, random_state=0)
-    return lambda: ours.fit(X).distortion(X), theirs
+    peers = {"faiss": by_faiss}
+    if pieces == 1:
+        ours = estimators.VectorQuantizer(64, max_iter=25, **_SEEDED)
+        peers["`KMeans`"] = lambda: cluster.KMeans(64, max_iter=25).fit(X).inertia_ / rows
+    else:
+        ours = estimators.ProductQuantizer(pieces, 64, max_iter=25, **_SEEDED)
+    return lambda: ours.fit(X).distortion(X), peers
 
 
-_NAMESAKES = dict(all_estimators())
-_RIDGE, _SOFTMAX = (
-    jaxml.Objective(models.Linear(), loss, penalties.L2(1.0))
-    for loss in (losses.Squared(), losses.Softmax())
-)
+def _rules(rows: int, columns: int) -> Jobs:
+    from mlxtend.frequent_patterns import apriori, association_rules
+
+    flags = pd.DataFrame(problem(rows, columns, False)[0] > 0.5).rename(columns=str)
+
+    def theirs() -> Any:
+        rules = association_rules(apriori(flags, 0.05), min_threshold=0.7)
+        return float((rules["consequents"].map(len) == 1).sum())
+
+    ours = estimators.AssociationRules(0.05, 0.7)
+    return lambda: float(len(ours.fit(flags).rules_)), {"mlxtend": theirs}
+
+
+def _shapes(rows: int, _: int) -> Jobs:
+    X, y, X_test, y_test = data.mnist()
+    ours = estimators.ShapeContextClassifier()
+    return lambda: ours.fit(X[:rows], y[:rows]).score(X_test[:200], y_test[:200]), {}
+
+
+_RIDGE = jaxml.Objective(models.Linear(), losses.Squared(), penalties.L2(1.0))
+_SOFTMAX = jaxml.Objective(models.Linear(), losses.Softmax(), penalties.L2(1.0))
+_KERNEL = make_pipeline(Nystroem(n_components=500), linear_model.LogisticRegression())
+_K = model_selection.GridSearchCV(neighbors.KNeighborsClassifier(), {"n_neighbors": range(1, 6)})
 CASES = dict(
     [
         *map(_case, ["LinearRegression", "Ridge", "RidgeCV", "LassoCV", "BayesianRidge"]),
@@ -98,37 +132,35 @@ CASES = dict(
         _case("ElasticNet", alpha=0.003),
         _case("LogisticRegression"),
         _case("LogisticRegressionCV", MIDDLING),
-        _case("Regressor", peer=linear_model.Ridge(), J=_RIDGE),
-        _case("Classifier", peer=linear_model.LogisticRegression(), J=_SOFTMAX),
+        _case("Regressor", LARGE, linear_model.Ridge(), J=_RIDGE),
+        _case("Classifier", LARGE, linear_model.LogisticRegression(), J=_SOFTMAX),
         _case("MLPClassifier", **_NETWORK),
         _case("MLPRegressor", **_NETWORK),
         _case("Perceptron", max_iter=10, tol=None),
         _case("KernelRidge", (4500, 40), kernel="rbf"),
-        _case(
-            "KernelLogisticRegression",
-            MIDDLING,
-            make_pipeline(Nystroem(n_components=500), linear_model.LogisticRegression()),
-            n_components=500,
-        ),
+        _case("KernelLogisticRegression", MIDDLING, _KERNEL, n_components=500),
         *map(_case, ["LinearDiscriminantAnalysis", "QuadraticDiscriminantAnalysis"]),
         *map(_case, ["GaussianNB", "BernoulliNB", "MultinomialNB", "CategoricalNB"]),
         *map(_case, ["KNeighborsClassifier", "KNeighborsRegressor", "NearestNeighbors"]),
+        _case("KNeighborsClassifierCV", (10_000, 40), _K, n_neighbors=5),
+        ("ShapeContextClassifier", (_shapes, (10_000, 784))),
         _case("PolynomialFeatures", MIDDLING),
         _case("Nystroem"),
-        ("RBFFeatures", (_bumps, "`rbf_kernel`", LARGE)),
-        ("Forecaster", (_forecasts, "`AutoReg`", (120_000, 24))),
+        ("RBFFeatures", (_bumps, LARGE)),
+        ("Forecaster", (_forecasts, (120_000, 24))),
         _case("KMeans", max_iter=50, **_SEEDED),
         _case("MiniBatchKMeans", **_SEEDED),
-        _case("VectorQuantizer", (120_000, 4), cluster.KMeans(64, max_iter=50), n_codes=64),
-        ("ProductQuantizer", (_products, "faiss", MIDDLING)),
-        _case("PCA", n_components=5),
+        ("VectorQuantizer", (partial(_codes, 1), (120_000, 4))),
+        ("ProductQuantizer", (partial(_codes, 4), MIDDLING)),
+        _case("PCA"),
         _case("GaussianMixture", MIDDLING, n_components=6, **_SEEDED),
-        _case("CategoricalMixture", (25_000, 12), None, n_components=4, n_init=1, **_SEEDED),
+        _case("CategoricalMixture", (25_000, 12), n_components=4, n_init=1, **_SEEDED),
         _case("KernelDensity", MIDDLING),
-        _case("GenerativeClassifier", peer=_NAMESAKES["QuadraticDiscriminantAnalysis"]()),
-        _case("DensityOutlierDetector", peer=mixture.GaussianMixture()),
-        _case("ReconstructionOutlierDetector", peer=None),
+        _case("GenerativeClassifier", LARGE, _NAMESAKES["QuadraticDiscriminantAnalysis"]()),
+        _case("DensityOutlierDetector", LARGE, mixture.GaussianMixture()),
+        _case("ReconstructionOutlierDetector"),
         _case("NeighborsOutlierDetector", MIDDLING, neighbors.LocalOutlierFactor(5, novelty=True)),
         _case("LocalOutlierFactor", MIDDLING, novelty=True),
+        ("AssociationRules", (_rules, MIDDLING)),
     ]
 )

@@ -9,13 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.core.programs import small_program
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
-from jaxml.fitting.bursts import Bursts
+from jaxml.fitting.bursts import Bursts, exact_value
 from jaxml.fitting.data import Data
 from jaxml.fitting.result import Fit
-from jaxml.fitting.table import Summary
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.summary import Summary
+from jaxml.fitting.task import Task
 from jaxml.objective import Objective
 from jaxml.solvers import (
     LBFGS,
@@ -29,7 +29,7 @@ from jaxml.solvers import (
     Solver,
 )
 from jaxml.solvers.choice import plan
-from jaxml.solvers.driver import Job, Stage, full_precision
+from jaxml.solvers.driver import Job, Stage
 from jaxml.solvers.rule import TOL
 from jaxml.solvers.state import takes_minibatches
 
@@ -179,30 +179,13 @@ class _Clock:
         return result
 
 
-_exact_value = small_program()(full_precision(Problem.value))
-
-
-def values_at(fit: Fit, X: Any, y: Any, sample_weight: Any, points: np.ndarray) -> np.ndarray:
-    """The fit's J on these data, at each row of `points`."""
-    data = Data.read(fit.objective, X, y, sample_weight, fit._structure.dtype, fit.columns)
-    task = Task.of(fit.objective, data, fit.params)
-    with precision(data.dtype):
-        return np.asarray(_values_at(task.on_device(), points.astype(data.dtype)))
-
-
-@small_program()
-@full_precision
-def _values_at(problem: Problem, points: jax.Array) -> jax.Array:
-    return jax.lax.map(problem.value, points)
-
-
 def _race(task: Task, job: Job, time_budget: float | None, track: bool) -> Entry:
     clock, budget = _Clock(), time_budget or math.inf
     bursts = Bursts(job, task.init, call=clock.call, stepwise=True)
     is_estimated = takes_minibatches(job.solver)  # then the exact J is found off the clock
     seconds, exact, visited = [clock.running], [], [np.array(bursts.run.state.point.params)]
     if is_estimated:
-        exact.append(_exact_value(job.problem, task.init))
+        exact.append(exact_value(job.problem, task.init))
     while bursts.is_running and (clock.running < budget or bursts.code != Stage.ADVANCE):
         began, before = clock.running, bursts.steps
         # Times within a burst are interpolated, so bursts stay short beside the run so far.
@@ -211,7 +194,7 @@ def _race(task: Task, job: Job, time_budget: float | None, track: bool) -> Entry
             visited[bursts.steps :] = [np.array(bursts.run.state.point.params)]
         seconds += list(np.linspace(began, clock.running, bursts.steps - before + 1)[1:])
         if is_estimated and bursts.steps > before:
-            exact.append(_exact_value(job.problem, bursts.run.state.point.params))
+            exact.append(exact_value(job.problem, bursts.run.state.point.params))
     fit = Fit.of(task, bursts.outcome)
     values = np.array(exact if is_estimated else fit.history, float)
     if is_estimated:

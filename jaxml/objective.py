@@ -11,6 +11,7 @@ from jaxml import losses, models
 from jaxml.adapters import adapt
 from jaxml.core.code import accepted
 from jaxml.core.packing import pack
+from jaxml.core.precision import full_products
 from jaxml.core.pytree import PyTree, pytree
 from jaxml.core.rows import Batch, Rows, block_size
 from jaxml.core.tracing import abstract, bytes_per_row
@@ -53,7 +54,7 @@ class Objective:
         count = self.count_rows(X, y, weight)
         width = self.row_bytes(abstract(params), *abstract((X, y), rows=True))
         rows = Rows.of(X, y, weight, block_size(count, width, pack(params).nbytes))
-        with jax.default_matmul_precision("highest"):
+        with full_products():
             first = rows.take(jnp.zeros(1, int))
             penalty = self.penalty_at(params) + jnp.zeros_like(self.batch_loss(params, first))
             return rows.sum(lambda batch: self.batch_loss(params, batch), penalty)

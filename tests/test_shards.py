@@ -14,8 +14,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import jaxml
 from jaxml import estimators, losses, models, penalties, solvers
+from jaxml.core.precision import precision
 from jaxml.fitting.data import Data
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.solvers import driver, verdict
 from jaxml.solvers.choice import plan
 from tests.helpers import Reference, linear, sample

@@ -66,6 +66,11 @@ def captured(functions: list[Any]) -> dict[Hashable, Hashable]:
     return dict(_walk(functions, (), (), {}))
 
 
+def version_of(tree: Any) -> Hashable:
+    """What the users' functions in a pytree read, as part of a compiled program's key."""
+    return tuple(captured(functions_in(as_argument(tree))).items())
+
+
 def _walk(
     value: Any, path: tuple[Any, ...], attributes: tuple[str, ...], seen: dict[int, Any]
 ) -> Iterator[tuple[Hashable, Hashable]]:

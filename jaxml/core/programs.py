@@ -1,4 +1,4 @@
-"""`jit` for functions that see users' code, with a limit on the compiled programs that stay alive.
+"""`jit` at full precision, with a limit on the compiled programs that stay alive.
 
 Each new lambda or number of rows is a new program, with hundreds of memory mappings. Linux allows a
 process 65,530, and XLA crashes when they run out. So past the limit, all programs are dropped.
@@ -11,6 +11,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
+
+from jaxml.core.precision import full_products
 
 _LIMIT = 40  # in programs as large as a solver's
 _SMALL = 0.15
@@ -26,7 +28,8 @@ class Program:
         @functools.wraps(function)
         def counted(*args: Any, **static: Any) -> Any:
             Program._load += size
-            return function(*args, **static)
+            with full_products():
+                return function(*args, **static)
 
         self._jitted: Any = jax.jit(counted, **options)
         self._all.append(self)

@@ -30,7 +30,12 @@ def block_size(count: int, row_bytes: int, params_bytes: int = 0) -> int:
     """Rows per block: few enough to stay in a CPU's cache between the forward and the backward
     product, yet enough to outweigh the adding up of their gradients."""
     budget = max(2**22 if jax.default_backend() == "cpu" else 2**29, 4 * params_bytes)
-    blocks = -(-count // max(budget // row_bytes, 1))
+    return _even(count, budget // row_bytes)
+
+
+def _even(count: int, most: int) -> int:
+    """The size of the fewest equal blocks, of up to `most` rows, that cover `count`."""
+    blocks = -(-count // max(most, 1))
     return -(-count // blocks)
 
 
@@ -220,8 +225,7 @@ class Rows:
                 lambda leaf, at=members: leaf if is_one else _take(leaf, at), (self.y, self.weight)
             )
             count, length = table.values.shape
-            block = max(self.block * USUAL_LENGTH // max(length, USUAL_LENGTH), 1)
-            block = -(-count // -(-count // block))  # of even size
+            block = _even(count, self.block * USUAL_LENGTH // max(length, USUAL_LENGTH))
             carry, per_row = Rows(table, y, weight, self.stand_in, count, block).scan(visit, carry)
             parts.append(per_row)
         if is_one:

@@ -19,6 +19,27 @@ def reading_for(estimator: Any) -> dict[str, Any]:
     return AS_THEY_COME if get_tags(estimator).input_tags.string else {}
 
 
+class TakesCategories:
+    """Its columns hold text or numbers, which it takes as they come."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
+
+class WrapsDensity:
+    """It takes whatever its `density` does."""
+
+    density: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        if hasattr(self.density, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.density).input_tags
+        return tags
+
+
 class Categories:
     """`values` has those of each column, sorted."""
 

@@ -13,12 +13,12 @@ from sklearn.base import (
 )
 from sklearn.utils import check_array
 
+from jaxml.core.precision import precision
 from jaxml.estimators.base import keep
 from jaxml.estimators.inputs import choice, count, generator, new_rows, number, unlabelled_rows
 from jaxml.fitting.devices import dealt, own_rows, read_devices
 from jaxml.fitting.fit import ConvergenceWarning
 from jaxml.fitting.inputs import read_weights
-from jaxml.fitting.task import precision
 from jaxml.methods import kmeans
 
 

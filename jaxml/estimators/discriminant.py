@@ -6,9 +6,8 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from jaxml.core.memory import require_room
-from jaxml.core.settings import check_count
 from jaxml.estimators.base import LinearClassifier, WithDecisions, WithProbabilities, keep
-from jaxml.estimators.inputs import choice, class_priors, labelled_rows, new_rows, number
+from jaxml.estimators.inputs import choice, class_priors, count, labelled_rows, new_rows, number
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.methods import discriminants
 from jaxml.methods.class_moments import Labelled
@@ -21,9 +20,8 @@ class _Discriminant(WithProbabilities):
         data = labelled_rows(self, X, y, sample_weight, least=2)
         choice(self, "solver", dict.fromkeys(["svd", "lsqr", "eigen"]))  # all have the one answer
         self.means_, self.priors_ = data.means(), class_priors(self.priors, data.totals)
-        return data, self.shrinkage if self.shrinkage in (None, "auto") else number(
-            self, "shrinkage", at_most=1
-        )
+        is_share = self.shrinkage not in (None, "auto")
+        return data, number(self, "shrinkage", at_most=1) if is_share else self.shrinkage
 
 
 class LinearDiscriminantAnalysis(
@@ -46,10 +44,8 @@ class LinearDiscriminantAnalysis(
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         data, shrinkage = self._begin(X, y, sample_weight)
         most = min(data.classes - 1, data.X.shape[1])
-        count = (
-            most if self.n_components is None else check_count("n_components", self.n_components)
-        )
-        if count > most:
+        kept = most if self.n_components is None else count(self, "n_components")
+        if kept > most:
             raise ValueError("n_components cannot be larger than min(n_features, n_classes - 1)")
         coef, intercept, directions, shares = discriminants.linear_discriminant(
             data, self.means_, self.priors_, shrinkage, number(self, "tol")
@@ -57,8 +53,8 @@ class LinearDiscriminantAnalysis(
         if data.classes == 2:
             coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
         self.coef_, self.intercept_ = coef.astype(data.X.dtype), intercept.astype(data.X.dtype)
-        self.scalings_, self.explained_variance_ratio_ = directions, shares[:count]
-        self.xbar_, self._n_features_out = self.priors_ @ self.means_, len(shares[:count])
+        self.scalings_, self.explained_variance_ratio_ = directions, shares[:kept]
+        self.xbar_, self._n_features_out = self.priors_ @ self.means_, len(shares[:kept])
         if self.store_covariance or self.solver != "svd":
             self.covariance_ = discriminants.covariance(data, self.means_, shrinkage)
         return self

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxml import losses, models
 from jaxml.core.settings import check_count
 from jaxml.estimators.base import LinearRegressor, keep
+from jaxml.estimators.inputs import counts
 from jaxml.estimators.linear import LinearRegression
 from jaxml.estimators.objective import Classifier, Regressor
 from jaxml.fitting.inputs import as_finite, as_labels, as_numbers, column_names, read_inputs
@@ -41,10 +42,7 @@ class Forecaster(BaseEstimator):
         keep(self, locals())
 
     def fit(self, y: Any, X: Any = None, sample_weight: Any = None) -> Self:
-        given = (
-            self.lags if np.iterable(self.lags) else range(1, check_count("lags", self.lags) + 1)
-        )
-        self.lags_, estimator = [check_count("a lag", lag) for lag in given], self._fresh()
+        self.lags_, estimator = counts(self, "lags"), self._fresh()
         self._columns, reach = column_names(X), max(self.lags_)
         series = _read(y, is_classifier(estimator))
         if len(series) <= reach:
@@ -58,9 +56,8 @@ class Forecaster(BaseEstimator):
         )
         self._past, self._outside_width = self._numbers(series[-reach:]).copy(), outside.shape[1]
         if self.classes_ is None:
-            residuals = series[reach:].reshape(len(rows), -1) - estimator.predict(rows).reshape(
-                len(rows), -1
-            )
+            residuals = series[reach:] - estimator.predict(rows).reshape(series[reach:].shape)
+            residuals = residuals.reshape(len(rows), -1)
             shares = np.full(len(rows), 1 / len(rows)) if weight is None else weight / weight.sum()
             self.noise_covariance_ = residuals.T * shares @ residuals
         return self
@@ -101,11 +98,8 @@ class Forecaster(BaseEstimator):
         series = _read(y, has_labels)
         last = len(series) - check_count("steps", steps)
         if not np.iterable(origins):
-            origins = np.unique(
-                np.linspace(
-                    last, min(len(series) // 2, last), check_count("origins", origins), dtype=int
-                )
-            )
+            first, size = min(len(series) // 2, last), check_count("origins", origins)
+            origins = np.unique(np.linspace(last, first, size, dtype=int))
         if not all(0 < check_count("an origin", origin) <= last for origin in origins):
             raise ValueError(f"origins must leave {steps} of the {len(series)} values to forecast")
         X = None if X is None else read_inputs(X, _DOUBLE)[0]

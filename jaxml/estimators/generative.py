@@ -4,16 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from jaxml.estimators.base import WithProbabilities, keep
-from jaxml.estimators.categories import reading_for
+from jaxml.estimators.categories import WrapsDensity, reading_for
 from jaxml.estimators.inputs import class_priors, labelled_rows, new_rows
 from jaxml.estimators.mixtures import GaussianMixture
 
 
-class GenerativeClassifier(WithProbabilities):
+class GenerativeClassifier(WrapsDensity, WithProbabilities):
     """Fits a clone of `density` to each class: anything whose `score_samples` is a log density.
 
     By default that is one Gaussian. Where no class has any density, the priors decide.
@@ -54,9 +53,3 @@ class GenerativeClassifier(WithProbabilities):
     def _log_priors(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.class_prior_)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.density, "__sklearn_tags__"):
-            tags.input_tags = get_tags(self.density).input_tags
-        return tags

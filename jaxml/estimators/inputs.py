@@ -153,9 +153,8 @@ def _labelled(estimator: Any, X: np.ndarray, y: np.ndarray, weight: np.ndarray |
     if (class_weight := getattr(estimator, "class_weight", None)) is not None:
         seen = np.unique(labels)
         if isinstance(class_weight, dict):
-            if (unknown := set(class_weight) - set(classes.tolist())) and len(class_weight) - len(
-                unknown
-            ) < len(classes):
+            unknown = set(class_weight) - set(classes.tolist())
+            if unknown and len(class_weight) - len(unknown) < len(classes):
                 raise ValueError(f"class_weight names {unknown}, but the classes are {classes}")
             factors = np.array([class_weight.get(label, 1.0) for label in classes.tolist()])
         else:
@@ -189,6 +188,13 @@ def number(estimator: Any, name: str, positive: bool = False, at_most: float = n
 def count(estimator: Any, name: str, least: int = 1) -> int:
     """A parameter that must be a whole number."""
     return check_count(f"{type(estimator).__name__}'s {name}", getattr(estimator, name), least)
+
+
+def counts(estimator: Any, name: str) -> list[int]:
+    """A parameter that is a list of whole numbers, or stands for all up to one."""
+    if np.iterable(given := getattr(estimator, name)):
+        return [check_count(f"each of {type(estimator).__name__}'s {name}", one) for one in given]
+    return list(range(1, count(estimator, name) + 1))
 
 
 def generator(random_state: Any) -> Any:

@@ -8,9 +8,8 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 
 from jaxml.core.memory import TooLarge, gigabytes, require_room
-from jaxml.core.settings import check_count
 from jaxml.estimators.base import WithDecisions, WithProbabilities, keep
-from jaxml.estimators.inputs import choice, labelled_rows, new_rows, number, regression_rows
+from jaxml.estimators.inputs import choice, count, labelled_rows, new_rows, number, regression_rows
 from jaxml.estimators.logistic import LogisticRegression
 from jaxml.inference.gram_root import MOST_COLUMNS
 from jaxml.methods import kernels
@@ -33,11 +32,8 @@ class WithKernel(BaseEstimator):
         gamma = 1 / X.shape[1] if self.gamma is None else self.gamma
         if isinstance(gamma, str):
             choice(self, "gamma", {"scale": None})
-            mean = np.average(X.mean(1, dtype=float), weights=weight)
-            spread = np.average(
-                np.einsum("ij,ij->i", X - X.dtype.type(mean), X - X.dtype.type(mean)),
-                weights=weight,
-            )
+            centred = X - X.dtype.type(np.average(X.mean(1, dtype=float), weights=weight))
+            spread = np.average(np.einsum("ij,ij->i", centred, centred), weights=weight)
             gamma = 1 / float(spread or 1)
         polynomial = functools.partial(kernels.Polynomial, self.degree, gamma, self.coef0)
         known = {
@@ -50,18 +46,17 @@ class WithKernel(BaseEstimator):
 
     def _centre_count(self, exact_up_to: int, otherwise: int, X: np.ndarray) -> int:
         rows = len(X)
-        count = rows if rows <= exact_up_to else otherwise
+        centres = rows if rows <= exact_up_to else otherwise
         if self.n_components is not None:
-            count = min(check_count("n_components", self.n_components), rows)
-        if count > 2 * MOST_COLUMNS:
+            centres = min(count(self, "n_components"), rows)
+        if centres > 2 * MOST_COLUMNS:
             raise TooLarge(
-                f"the limit is {2 * MOST_COLUMNS:,} centres, and the kernel between {count:,} "
-                "would "
-                f"need {gigabytes(8 * count**2)}: lower n_components, for Nyström's method"
+                f"the limit is {2 * MOST_COLUMNS:,} centres, and the kernel between {centres:,} "
+                f"would need {gigabytes(8 * centres**2)}: lower n_components, for Nyström's method"
             )
-        what = f"a kernel between {rows:,} rows and {count:,} centres"
-        require_room(count * (16 * count + rows * X.itemsize), what, "lower n_components")
-        return count
+        what = f"a kernel between {rows:,} rows and {centres:,} centres"
+        require_room(centres * (16 * centres + rows * X.itemsize), what, "lower n_components")
+        return centres
 
     def _expansion(self, X: Any) -> np.ndarray:
         X = new_rows(self, X)
@@ -101,10 +96,10 @@ class KernelRidge(MultiOutputMixin, RegressorMixin, WithKernel):
             self._weights, self.dual_coef_ = (a.reshape(-1, *y.shape[1:]) for a in (weights, dual))
             self.X_fit_ = X.copy()
             return self
-        count = self._centre_count(10_000, 2000, X)
-        rows = kernels.draw_rows(X, count, weight, check_random_state(self.random_state))
+        centres = self._centre_count(10_000, 2000, X)
+        rows = kernels.draw_rows(X, centres, weight, check_random_state(self.random_state))
         dual = None
-        if count == len(X) and np.ptp(alphas) == 0 and alphas[0] > 0:
+        if centres == len(X) and np.ptp(alphas) == 0 and alphas[0] > 0:
             self.X_fit_ = X[rows].astype(float)
             dual = kernels.ridge_dual(
                 self.kernel_,
@@ -152,15 +147,17 @@ class KernelLogisticRegression(WithProbabilities, WithDecisions, WithKernel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         data = labelled_rows(self, X, y, sample_weight, least=2)
         (X, labels, weight, _), random = data, check_random_state(self.random_state)
-        self.kernel_, count = self._kernel_for(X, weight), self._centre_count(3000, 2000, X)
-        rows = kernels.draw_rows(X, count if count == len(X) else -(-count // 4), weight, random)
-        if len(rows) < count < len(X):
+        self.kernel_, centres = self._kernel_for(X, weight), self._centre_count(3000, 2000, X)
+        rows = kernels.draw_rows(
+            X, centres if centres == len(X) else -(-centres // 4), weight, random
+        )
+        if len(rows) < centres < len(X):
             linear, features = self._fit_on(data, rows, tol=1e-2)
             doubt = 1.001 - linear.predict_proba(features)[np.arange(len(X)), labels]
             doubt[rows] = 0
             del features  # before the next are formed
             chance = doubt if weight is None else doubt * weight
-            rows = np.append(rows, kernels.draw_rows(X, count - len(rows), chance, random))
+            rows = np.append(rows, kernels.draw_rows(X, centres - len(rows), chance, random))
         self._fit_on(data, rows, self.tol)
         return self
 

@@ -37,10 +37,8 @@ class LeastSquares(LinearRegressor):
         return X, y[:, 0] if y.shape[1:] == (1,) else y, weight
 
     def _keep(self, fit: Fit) -> Self:
-        self.coef_, self.intercept_ = (
-            fit.params["weights"].T,
-            fit.params.get("bias", np.zeros(()))[()],
-        )
+        self.coef_ = fit.params["weights"].T
+        self.intercept_ = fit.params.get("bias", np.zeros(()))[()]
         self.n_iter_, self.status_ = max(fit.steps, 1), fit.status
         return self
 
@@ -50,9 +48,7 @@ class LeastSquares(LinearRegressor):
         if len(y) < 2 * width or width > MOST_DENSE:
             return X, y, weight, None
         root, centre, _ = compressed(X, y.reshape(len(y), -1), weight, bool(self.fit_intercept))
-        rows = np.zeros(
-            (root.shape[1] + 1, root.shape[1])
-        )  # a shape that does not depend on the rank
+        rows = np.zeros((root.shape[1] + 1, root.shape[1]))  # one shape, whatever the rank
         rows[: len(root)] = root
         return rows[:, :width], rows[:, width:].reshape(-1, *y.shape[1:]), None, centre
 
@@ -60,10 +56,8 @@ class LeastSquares(LinearRegressor):
         self, X: np.ndarray, y: np.ndarray, weight: Any, penalty: Any, init: Any = None
     ) -> Self:
         dtype, (X, y, weight, centre) = X.dtype, self._shortened(X, y, weight)
-        J, options = (
-            self._objective(penalty, centre is None),
-            {"tol": self.tol, "max_steps": self.max_iter},
-        )
+        J = self._objective(penalty, centre is None)
+        options = {"tol": self.tol, "max_steps": self.max_iter}
         if centre is None:
             return self._keep(solve(J, X, y, weight, init=init, **options))
         self._keep(

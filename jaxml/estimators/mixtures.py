@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 from jaxml.core.memory import require_room
+from jaxml.core.precision import precision
 from jaxml.core.settings import check_count
 from jaxml.estimators.base import keep
-from jaxml.estimators.categories import AS_THEY_COME, Categories
+from jaxml.estimators.categories import Categories, TakesCategories, reading_for
 from jaxml.estimators.inputs import choice, count, generator, new_rows, number, unlabelled_rows
 from jaxml.fitting.fit import ConvergenceWarning
 from jaxml.fitting.inputs import as_finite, as_numbers, precision_for
 from jaxml.fitting.padding import ready
-from jaxml.fitting.task import precision
 from jaxml.methods import kmeans
 from jaxml.methods.kernels import draw_rows
 from jaxml.methods.mixtures import em, gaussians
@@ -33,11 +33,10 @@ _KINDS = {
 
 
 class _Mixture(DensityMixin, BaseEstimator):
-    _reading: ClassVar[dict[str, Any]] = {}
     _mixture: em.Mixture
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        X, weight = unlabelled_rows(self, X, sample_weight, **self._reading)
+        X, weight = unlabelled_rows(self, X, sample_weight, **reading_for(self))
         if len(X) < count(self, "n_components"):
             raise ValueError(f"n_samples={len(X)} should be >= n_components={self.n_components}")
         tol, most = number(self, "tol"), count(self, "max_iter")
@@ -96,7 +95,7 @@ class _Mixture(DensityMixin, BaseEstimator):
         return run.history[-1]
 
     def _log_joint(self, X: Any) -> np.ndarray:
-        X = self._prepared(new_rows(self, X, **self._reading))
+        X = self._prepared(new_rows(self, X, **reading_for(self)))
         return self._mixture.log_joint(X)
 
 
@@ -136,11 +135,9 @@ class GaussianMixture(_Mixture):
 
     def settings_for(self, X: np.ndarray, weight: np.ndarray | None) -> dict[str, Any]:
         """Those that depend on the data, and that fits on parts of this table must share."""
-        return {
-            "reg_covar": gaussians.default_floor(X, weight)
-            if self.reg_covar is None
-            else number(self, "reg_covar")
-        }
+        if self.reg_covar is None:
+            return {"reg_covar": gaussians.default_floor(X, weight)}
+        return {"reg_covar": number(self, "reg_covar")}
 
     def _precision(self, X: np.ndarray) -> np.dtype:
         """Float32 cannot hold a covariance of columns that are nearly redundant."""
@@ -161,10 +158,8 @@ class GaussianMixture(_Mixture):
         points = kmeans.Points(X, weight, clusters)
         rows = points.rows
         if self.warm_start and hasattr(self, "means_"):
-            if self.covariances_.shape != kind.shape(clusters, X.shape[1]) or self.means_.shape != (
-                clusters,
-                X.shape[1],
-            ):
+            shape = clusters, X.shape[1]
+            if (self.means_.shape, self.covariances_.shape) != (shape, kind.shape(*shape)):
                 raise ValueError(
                     "warm_start needs the columns, components and kind of the last fit"
                 )
@@ -228,15 +223,13 @@ class GaussianMixture(_Mixture):
         )
 
 
-class CategoricalMixture(_Mixture):
+class CategoricalMixture(TakesCategories, _Mixture):
     """Clusters a table of categories, text or numbers. Within a cluster, columns are independent.
 
     `probabilities_` has a (component, category) table for each column, in the order of
     `categories_`. `alpha` is added to every count, so a new category is unlikely but possible.
     `categories` may list, for each column, more than X has.
     """
-
-    _reading = AS_THEY_COME
 
     def __init__(
         self,
@@ -287,8 +280,3 @@ class CategoricalMixture(_Mixture):
         ):
             column[:] = random.choice(values, size, p=table[component])
         return rows
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
-        return tags

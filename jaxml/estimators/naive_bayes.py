@@ -1,11 +1,11 @@
 """Naive Bayes. A fit is only sums, so more rows can be added to it."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from jaxml.estimators.base import TakesSparse, WithProbabilities, keep
-from jaxml.estimators.categories import AS_THEY_COME, Categories
+from jaxml.estimators.categories import Categories, TakesCategories, reading_for
 from jaxml.estimators.inputs import (
     class_priors,
     labelled_rows,
@@ -20,23 +20,22 @@ _LEAST_ALPHA = 1e-10  # a probability of 0 would let one feature rule out every 
 
 
 class _NaiveBayes(WithProbabilities):
-    _reading: ClassVar[dict[str, Any]] = {}
     _model: Any
     class_count_: np.ndarray
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         return self._update(
-            labelled_rows(self, X, y, sample_weight, **self._reading), is_first=True
+            labelled_rows(self, X, y, sample_weight, **reading_for(self)), is_first=True
         )
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add these rows to those seen. The first call needs all the `classes`."""
-        data = more_labelled_rows(self, X, y, classes, sample_weight, **self._reading)
+        data = more_labelled_rows(self, X, y, classes, sample_weight, **reading_for(self))
         return self._update(data, is_first=not hasattr(self, "class_count_"))
 
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """log p(x, class)."""
-        X = self._prepared(new_rows(self, X, **self._reading))
+        X = self._prepared(new_rows(self, X, **reading_for(self)))
         return self._model(X) + self.class_log_prior_
 
     _scores = predict_joint_log_proba
@@ -137,10 +136,9 @@ class BernoulliNB(_Counting):
         self._model = naive_bayes.Bernoullis(self.feature_count_, totals, self._alpha)
 
 
-class CategoricalNB(_Counting):
+class CategoricalNB(TakesCategories, _Counting):
     """Each column holds categories: text, or numbers. One never seen counts for no class."""
 
-    _reading = AS_THEY_COME
     _categories: Categories
     category_count_: list[np.ndarray]
 
@@ -163,8 +161,3 @@ class CategoricalNB(_Counting):
 
     def _prepared(self, X: np.ndarray) -> np.ndarray:
         return self._categories.codes(X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
-        return tags

@@ -12,6 +12,7 @@ from jaxml.estimators.base import keep
 from jaxml.estimators.categories import AS_THEY_COME, Categories
 from jaxml.estimators.inputs import (
     choice,
+    counts,
     labelled_rows,
     new_rows,
     regression_rows,
@@ -173,15 +174,10 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         X, labels, weight, _ = labelled_rows(self, X, y, sample_weight, **self._reading)
-        given = (
-            self.n_neighbors
-            if np.iterable(self.n_neighbors)
-            else range(1, check_count("n_neighbors", self.n_neighbors) + 1)
-        )
-        counts = np.ones(len(X)) if weight is None else weight
-        folds = split(self.cv, X, labels, labels, counts, groups, self.random_state)
-        most = min(counts[fold.train].sum() for fold in folds)
-        self.ks_ = np.array([k for k in given if check_count("n_neighbors", k) <= most])
+        frequency = np.ones(len(X)) if weight is None else weight
+        folds = split(self.cv, X, labels, labels, frequency, groups, self.random_state)
+        most = min(frequency[fold.train].sum() for fold in folds)
+        self.ks_ = np.array([k for k in counts(self, "n_neighbors") if k <= most])
         if not len(self.ks_):
             raise ValueError(
                 f"the folds have only {most:g} training rows, fewer than any n_neighbors"
@@ -192,12 +188,10 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             part._store(X[train], labels[train], None if weight is None else weight[train], True)
             found = part._search(X[test], int(self.ks_.max()))
             hits = [part._tally(found, k).argmax(1) == labels[test] for k in self.ks_]
-            scores.append(np.average(hits, 1, counts[test]))
+            scores.append(np.average(hits, 1, frequency[test]))
         self.scores_ = np.array(scores)
-        self.n_neighbors_, self.best_score_ = (
-            int(self.ks_[self.scores_.mean(0).argmax()]),
-            self.scores_.mean(0).max(),
-        )
+        self.n_neighbors_ = int(self.ks_[self.scores_.mean(0).argmax()])
+        self.best_score_ = self.scores_.mean(0).max()
         return self
 
     @property

@@ -15,10 +15,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from jaxml import losses, models, penalties, solvers
-from jaxml.core.settings import check_count
 from jaxml.estimators.base import WithProbabilities, keep, likeliest, solve
 from jaxml.estimators.inputs import (
     choice,
+    count,
     labelled_rows,
     more_labelled_rows,
     new_rows,
@@ -100,7 +100,7 @@ class _Network(BaseEstimator):
     def _train(self, epochs: Epochs, held_out: Any) -> None:
         """Until the training loss, or the held-out score, has stopped improving by `tol`."""
         best, idle, kept, self.validation_scores_ = -np.inf, 0, None, []
-        for _ in range(check_count("max_iter", self.max_iter)):
+        for _ in range(count(self, "max_iter")):
             score = -self._take(epochs)
             if held_out is not None:
                 self._keep(epochs.params)
@@ -143,9 +143,7 @@ class _Network(BaseEstimator):
         )
 
     def _epochs(self, X: np.ndarray, y: np.ndarray, weight: Any, loss: losses.Loss) -> Epochs:
-        size = min(
-            200 if self.batch_size == "auto" else check_count("batch_size", self.batch_size), len(X)
-        )
+        size = min(200 if self.batch_size == "auto" else count(self, "batch_size"), len(X))
         rate, seed = number(self, "learning_rate_init", positive=True), self._seed + self.n_iter_
         solver: Any = solvers.Adam(rate, size, seed, self.beta_1, self.beta_2, self.epsilon)
         if choice(self, "solver", {"adam": False, "sgd": True}):

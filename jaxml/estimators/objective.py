@@ -120,9 +120,8 @@ class Classifier(ClassifierMixin, _FromObjective):
         loss = self.fit_.objective.loss
         if not isinstance(loss, Custom) or loss.functions.predict:
             return self.classes_[self.fit_.predict(X).astype(int).ravel()]
-        scores = (self.fit_.predict_proba(X) if loss.has_proba else self.fit_.output(X)).reshape(
-            X.shape[0], -1
-        )
+        scores = self.fit_.predict_proba(X) if loss.has_proba else self.fit_.output(X)
+        scores = scores.reshape(X.shape[0], -1)
         return self.classes_[likeliest(scores, len(self.classes_))]
 
     @available_if(lambda self: self._objective.loss.has_proba)

@@ -6,11 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, OutlierMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from jaxml.estimators.base import keep
-from jaxml.estimators.categories import reading_for
+from jaxml.estimators.categories import WrapsDensity, reading_for
 from jaxml.estimators.inputs import count, new_rows, number, unlabelled_rows
 from jaxml.estimators.mixtures import GaussianMixture
 from jaxml.estimators.neighbours import NearestNeighbors
@@ -73,7 +72,7 @@ class _Detector(OutlierMixin, BaseEstimator):
         return float(np.quantile(scores.clip(np.finfo(scores.dtype).min / 4), share))
 
 
-class DensityOutlierDetector(_Detector):
+class DensityOutlierDetector(WrapsDensity, _Detector):
     """Scores by the log density of a clone of `density`: by default, one Gaussian."""
 
     def __init__(self, density: Any = None, *, contamination: float = 0.1) -> None:
@@ -88,12 +87,6 @@ class DensityOutlierDetector(_Detector):
         while isinstance(density, Pipeline):
             X, density = density[:-1].transform(X) if len(density) > 1 else X, density[-1]
         return getattr(density, "score_others", density.score_samples)(X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.density, "__sklearn_tags__"):
-            tags.input_tags = get_tags(self.density).input_tags
-        return tags
 
 
 class ReconstructionOutlierDetector(_Detector):

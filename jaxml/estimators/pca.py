@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from jaxml.core.storage.base import slices
 from jaxml.estimators.base import keep
 from jaxml.estimators.inputs import choice, count, generator, new_rows, unlabelled_rows
-from jaxml.methods.principal_axes import Axes, Table
+from jaxml.methods.principal_axes import Axes, Centred
 
 _MOST_EXACT = 3000  # rows or columns, whichever are fewer
 
@@ -38,7 +38,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         X, weight = unlabelled_rows(self, X, sample_weight)
-        table = Table(X, weight)
+        table = Centred(X, weight)
         if (total := table.total_weight) < 2:
             raise ValueError(
                 f"a variance needs 2 rows, not {total:g} sample(s): weights count as frequencies"
@@ -98,7 +98,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         axes, more = self.components_, self.explained_variance_ - self.noise_variance_
         return axes.T * more @ axes + self.noise_variance_ * np.eye(axes.shape[1], dtype=axes.dtype)
 
-    def _axes(self, table: Table, shape: tuple[int, ...]) -> Axes:
+    def _axes(self, table: Centred, shape: tuple[int, ...]) -> Axes:
         exact = dict.fromkeys(["full", "covariance_eigh", "arpack"], False)
         is_random = choice(self, "svd_solver", {"auto": None, "randomized": True} | exact)
         given, most = self.n_components, min(shape)

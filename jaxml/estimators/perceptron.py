@@ -7,12 +7,11 @@ import jax
 import numpy as np
 from sklearn.utils import check_random_state
 
-from jaxml.core.settings import check_count
+from jaxml.core.precision import precision
 from jaxml.estimators.base import LinearClassifier, keep
-from jaxml.estimators.inputs import labelled_rows, more_labelled_rows, number
+from jaxml.estimators.inputs import count, labelled_rows, more_labelled_rows, number
 from jaxml.fitting.fit import ConvergenceWarning
 from jaxml.fitting.padding import repeated
-from jaxml.fitting.task import precision
 from jaxml.methods.class_moments import Labelled
 from jaxml.methods.perceptron import Plane, Progress, epoch
 from jaxml.solvers.status import Status
@@ -46,7 +45,7 @@ class Perceptron(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         data = labelled_rows(self, X, y, sample_weight, least=2)
         self._begin(data)
-        self._train(data, check_count("max_iter", self.max_iter))
+        self._train(data, count(self, "max_iter"))
         if not self.converged_:
             message = (
                 f"{self.status_} after {self.n_iter_} epochs, with {self.mistakes_} mistakes in "
@@ -94,10 +93,8 @@ class Perceptron(LinearClassifier):
                     progress, *arrays, order, len(rows), float(self.fit_intercept)
                 )
                 self.mistakes_, loss = int(mistakes), float(loss) / len(rows)
-                idle, least = (
-                    0 if self.tol is None or loss < least - self.tol else idle + 1,
-                    min(least, loss),
-                )
+                idle = 0 if self.tol is None or loss < least - self.tol else idle + 1
+                least = min(least, loss)
                 if not self.mistakes_ or (
                     idle >= self.n_iter_no_change and self.n_iter_ * len(rows) >= _LEAST_VISITS
                 ):

@@ -51,10 +51,8 @@ class ProductQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
                 self.codebooks_.append(means.fit(piece, sample_weight=weight).cluster_centers_)
                 inertia, self.n_iter_ = inertia + means.inertia_, max(self.n_iter_, means.n_iter_)
         self.distortion_ = inertia / float(len(X) if weight is None else weight.sum())
-        self.rate_, self._n_features_out = (
-            self.n_subvectors * float(np.log2(self.n_codes)),
-            self.n_subvectors,
-        )
+        self.rate_ = self.n_subvectors * float(np.log2(self.n_codes))
+        self._n_features_out = self.n_subvectors
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -122,8 +120,5 @@ class VectorQuantizer(ProductQuantizer):
 
     def decode(self, codes: Any) -> np.ndarray:
         """Codes in any shape gain an axis for the columns."""
-        return (
-            super()
-            .decode(np.reshape(codes, (-1, 1)))
-            .reshape(*np.shape(codes), self.n_features_in_)
-        )
+        rows = super().decode(np.reshape(codes, (-1, 1)))
+        return rows.reshape(*np.shape(codes), self.n_features_in_)

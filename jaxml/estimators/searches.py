@@ -133,9 +133,9 @@ class LassoCV(LeastSquares):
             progress=False,
         ).params
         weights = params["weights"]
-        return weights, params.get("bias", 0) if centre is None else centre[-1] - weights @ centre[
-            :-1
-        ]
+        if centre is None:
+            return weights, params.get("bias", 0)
+        return weights, centre[-1] - weights @ centre[:-1]
 
     def _grid(self, X: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         if not isinstance(self.alphas, numbers.Integral):

@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from jaxml.core.settings import check_count
 from jaxml.estimators.base import keep
-from jaxml.estimators.inputs import labelled_rows, new_rows
+from jaxml.estimators.inputs import count, labelled_rows, new_rows
 from jaxml.methods import votes
 from jaxml.methods.shape_search import Shapes
 
@@ -31,13 +30,11 @@ class ShapeContextClassifier(ClassifierMixin, BaseEstimator):
             raise ValueError(
                 f"X needs images of 4 × 4 or more, flat only if square, not of shape {shape}"
             )
-        if check_count("n_neighbors", self.n_neighbors) > check_count("shortlist", self.shortlist):
+        if count(self, "n_neighbors") > count(self, "shortlist"):
             raise ValueError("n_neighbors cannot be more than the shortlist")
         rows = np.arange(len(X)) if weight is None else np.flatnonzero(weight)
         self._labels, self._weight = labels[rows], None if weight is None else weight[rows]
-        self._shapes = Shapes(
-            self._images(X[rows]), check_count("n_points", self.n_points, least=4)
-        )
+        self._shapes = Shapes(self._images(X[rows]), count(self, "n_points", least=4))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

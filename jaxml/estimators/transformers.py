@@ -10,28 +10,20 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import check_array, check_random_state
-from sklearn.utils.validation import validate_data
 
 from jaxml import features
-from jaxml.core.settings import check_count
+from jaxml.core.precision import precision
 from jaxml.estimators.base import keep
-from jaxml.estimators.inputs import new_rows
+from jaxml.estimators.inputs import count, new_rows, unlabelled_rows
 from jaxml.estimators.kernel import WithKernel
 from jaxml.fitting.prediction import map_rows
-from jaxml.fitting.task import precision
 from jaxml.methods import kernels
 
 
 class _Features(TransformerMixin, BaseEstimator):
-    def _read(self, X: Any) -> np.ndarray:
-        return validate_data(self, X, dtype=[np.float64, np.float32])
-
     def _centres(self, X: np.ndarray) -> np.ndarray:
-        count, random = (
-            check_count("n_components", self.n_components),
-            check_random_state(self.random_state),
-        )
-        return X[kernels.draw_rows(X, count, None, random)]
+        random = check_random_state(self.random_state)
+        return X[kernels.draw_rows(X, count(self, "n_components"), None, random)]
 
 
 class PolynomialFeatures(_Features):
@@ -42,7 +34,7 @@ class PolynomialFeatures(_Features):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._basis = features.Polynomial(self.degree, bool(self.include_bias))
-        self.n_output_features_ = len(self._basis.factors(self._read(X).shape[1]))
+        self.n_output_features_ = len(self._basis.factors(unlabelled_rows(self, X)[0].shape[1]))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -79,7 +71,7 @@ class RBFFeatures(ClassNamePrefixFeaturesOutMixin, _Features):
         keep(self, locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X = self._read(X)
+        X = unlabelled_rows(self, X)[0]
         self.kernel_ = kernels.RBF(1 / X.shape[1] if self.gamma is None else self.gamma)
         self.prototypes_ = (
             self._centres(X)
@@ -116,7 +108,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, _Features, WithKernel):
         keep(self, locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        X = self._read(X)
+        X = unlabelled_rows(self, X)[0]
         self._basis = kernels.Nystroem.of(self._kernel_for(X, None), self._centres(X))
         self.components_ = self._basis.centres
         self._n_features_out = len(self.components_)

@@ -12,11 +12,12 @@ import numpy as np
 from jax import Array
 
 from jaxml.core.memory import require_room
-from jaxml.core.programs import Program
+from jaxml.core.programs import Program, small_program
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.diagnosis import explain_bad_start
 from jaxml.solvers import driver, verdict
 from jaxml.solvers.driver import Job, Run, Stage
+from jaxml.solvers.problem import Problem
 from jaxml.solvers.state import Solver, takes_minibatches
 from jaxml.solvers.status import Status
 
@@ -48,6 +49,10 @@ _VERDICTS = {
     Stage.CERTIFY: Program(verdict.certify, donate_argnums=1),
     Stage.ESTIMATE: Program(verdict.estimate, donate_argnums=1),
 }
+
+
+#: J from all the rows, which a minibatch run only estimates.
+exact_value = small_program()(Problem.value)
 
 
 def _call(program: Any, *args: Any, **static: Any) -> Any:

@@ -6,17 +6,17 @@ import jax
 import numpy as np
 
 from jaxml.core.leaves import paths
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.data import Data
 from jaxml.fitting.derivatives import slopes
-from jaxml.fitting.diagnosis import (
-    KINKED_PENALTY,
-    require_finite,
+from jaxml.fitting.diagnosis import KINKED_PENALTY, require_finite
+from jaxml.fitting.own_functions import (
     require_indices_in_range,
     require_right_gradient,
     require_right_prox,
 )
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.objective import Objective
 
 _ROWS = 256

@@ -46,9 +46,8 @@ class Data(NamedTuple):
         )
         columns = columns or (table.columns if isinstance(table, Batches) else column_names(X))
         weight = read_weights(sample_weight, dtype)
-        return cls(table, Targets(None, None, None), weight, dtype, columns, X, y, shards).for_loss(
-            J
-        )
+        data = cls(table, Targets(None, None, None), weight, dtype, columns, X, y, shards)
+        return data.for_loss(J)
 
     def for_loss(self, J: Objective) -> "Data":
         """With y encoded as J's loss requires."""
@@ -66,9 +65,8 @@ def read_rows(
     if (devices := read_devices(devices, X)) is None:
         table, dtype = read_table(X, dtype, columns)
         if isinstance(table, Batches):
-            if (y is not None and table.y is not None) or (
-                weight is not None and table.weight is not None
-            ):
+            pairs = (y, table.y), (weight, table.weight)
+            if any(given is not None and own is not None for given, own in pairs):
                 raise ValueError("the batches have y or weights of their own: pass no others")
             y, weight = table.y if y is None else y, table.weight if weight is None else weight
         return table, y, weight, dtype, None

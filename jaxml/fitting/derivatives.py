@@ -73,7 +73,6 @@ def _sampled(problem: Problem, count: int) -> Problem:
 
 
 @small_program(static_argnames="parts")
-@jax.default_matmul_precision("highest")
 def _probe_all(
     problem: Problem, params: Array, moving: Array | None, parts: tuple[str, ...]
 ) -> Array:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 from jax import Array
 
@@ -41,7 +40,6 @@ class EarlyStopping:
 
 
 @small_program()
-@jax.default_matmul_precision("highest")
 def _mean_loss(problem: Problem, params: Array) -> Array:
     total = problem.rows.sum(lambda batch: problem.loss(params, batch), params[:0].sum())
     return total / problem.total_weight

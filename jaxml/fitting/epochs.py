@@ -4,9 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Bursts
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.solvers.choice import plan
 from jaxml.solvers.driver import Stage
 from jaxml.solvers.state import Solver

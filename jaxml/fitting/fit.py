@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.core.storage.streamed import own_errors
 from jaxml.fitting.bursts import Bursts
 from jaxml.fitting.data import Data
-from jaxml.fitting.diagnosis import check_functions, hint
+from jaxml.fitting.diagnosis import hint
 from jaxml.fitting.early_stopping import EarlyStopping
+from jaxml.fitting.own_functions import check_functions
 from jaxml.fitting.progress import progress_bar
 from jaxml.fitting.result import Fit
 from jaxml.fitting.saving.checkpoint import Checkpoint
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.objective import Objective
 from jaxml.solvers.choice import plan
 from jaxml.solvers.state import Solver, takes_minibatches

@@ -75,6 +75,5 @@ def _each(function: Callable[[PyTree], PyTree], X: PyTree) -> PyTree:
 
 
 @small_program(static_argnums=2)
-@jax.default_matmul_precision("highest")
 def _map(function: Callable[[PyTree], PyTree], rows: Rows, _: Hashable) -> PyTree:
     return rows.map(lambda batch: function(batch.x))

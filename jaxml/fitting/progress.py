@@ -12,9 +12,7 @@ T = TypeVar("T")
 
 def progress_bar(progress: bool | None, total: int | None, unit: str) -> Any:
     """A bar, or None. By default, at a terminal or in a notebook, once a fit proves long."""
-    if progress is None and not _is_watched():
-        return None
-    if progress is not None and not progress:
+    if not (_is_watched() if progress is None else progress):
         return None
     delay = 0 if progress else _QUIET_SECONDS
     return tqdm(total=total, desc="fit", unit=f" {unit}", delay=delay, leave=False, miniters=0)

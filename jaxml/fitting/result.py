@@ -8,13 +8,14 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxml.core.packing import pack
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.bursts import Outcome
 from jaxml.fitting.freezing import Held
 from jaxml.fitting.prediction import map_rows
-from jaxml.fitting.table import Summary, coefficient_names, penalised_leaves, render
+from jaxml.fitting.summary import Summary, coefficient_names, penalised_leaves, render
 from jaxml.fitting.tables import read_like
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.objective import Objective
 from jaxml.solvers.state import Solver
 from jaxml.solvers.status import Status

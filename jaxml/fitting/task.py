@@ -10,6 +10,7 @@ import numpy as np
 from jaxml import models
 from jaxml.adapters import Adapter
 from jaxml.core.packing import pack
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Rows, block_size
 from jaxml.core.storage.base import Table
@@ -17,9 +18,9 @@ from jaxml.core.storage.shards import Shards
 from jaxml.core.storage.sparse import SparseTable
 from jaxml.core.tracing import abstract
 from jaxml.fitting.data import Data
-from jaxml.fitting.diagnosis import check_indexing
 from jaxml.fitting.freezing import Held
 from jaxml.fitting.inputs import read_params, read_tree, read_weights
+from jaxml.fitting.own_functions import check_indexing
 from jaxml.fitting.tables import read_like
 from jaxml.fitting.targets import Targets, read_targets
 from jaxml.objective import Objective
@@ -94,20 +95,11 @@ class Task(NamedTuple):
 def _on_device(rows: Rows, shards: Shards | None = None) -> Rows:
     """To a CPU, small arrays travel with each call, which is quicker than their own transfer."""
     leaves = jax.tree.leaves(rows.x)
-    is_small = (
-        all(isinstance(leaf, np.ndarray) for leaf in leaves)
-        and sum(leaf.nbytes for leaf in leaves) <= 2**20
-    )
-    return (
-        rows
-        if is_small and shards is None and jax.default_backend() == "cpu"
-        else rows.on_device(shards)
-    )
-
-
-def precision(dtype: np.dtype) -> Any:
-    """The scope for work in `dtype`. Outside it JAX would round float64, or promote float32."""
-    return jax.enable_x64(dtype == np.float64)
+    is_small = all(isinstance(leaf, np.ndarray) for leaf in leaves)
+    is_small = is_small and sum(leaf.nbytes for leaf in leaves) <= 2**20
+    if is_small and shards is None and jax.default_backend() == "cpu":
+        return rows
+    return rows.on_device(shards)
 
 
 def _own_init(J: Objective, X: PyTree, targets: Targets, dtype: np.dtype) -> PyTree:

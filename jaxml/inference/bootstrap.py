@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.core.settings import check_count
 from jaxml.fitting.bursts import solve
@@ -16,7 +17,7 @@ from jaxml.fitting.fit import ConvergenceWarning
 from jaxml.fitting.inputs import read_groups
 from jaxml.fitting.progress import tracked
 from jaxml.fitting.result import Fit
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.inference.intervals import Interval, check_function, check_level
 from jaxml.inference.own_data import task_of
 from jaxml.solvers.choice import plan

@@ -10,14 +10,14 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxml.core.code import captured, functions_in
+from jaxml.core.code import version_of
 from jaxml.core.packing import pack
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.settings import check_number
 from jaxml.core.tracing import abstract, bytes_per_row
 from jaxml.fitting.inputs import as_finite, as_numbers, column_names, read_inputs, read_weights
 from jaxml.fitting.prediction import map_rows
-from jaxml.fitting.task import precision
 from jaxml.inference.gram_root import MOST_COLUMNS, gram_root, shortened
 from jaxml.inference.intervals import Prediction, standard_normal
 from jaxml.inference.shrinkage import Gamma, Shrinkage
@@ -188,8 +188,7 @@ class _Design:
                 f"there are {belief._root.shape[1] - 1 - belief.bias} weights, "
                 f"but these rows have {width - belief.bias} features"
             )
-        version = tuple(captured(functions_in(design)).items())
-        return replace(design, width=width, row_bytes=row_bytes, version=version)
+        return replace(design, width=width, row_bytes=row_bytes, version=version_of(design))
 
     def rows(self, X: PyTree, *more: np.ndarray) -> np.ndarray:
         """The features of each row, and further columns."""

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 import scipy
 
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.core.settings import check_count
-from jaxml.fitting.task import precision
 
 
 class Interval(NamedTuple):

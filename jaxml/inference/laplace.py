@@ -11,11 +11,12 @@ from jax import Array
 
 from jaxml.core.linalg import eps, gram, noise
 from jaxml.core.memory import TooLarge, gigabytes
+from jaxml.core.precision import precision
 from jaxml.core.programs import Program, small_program
 from jaxml.core.rows import Batch
 from jaxml.fitting.inputs import read_groups
 from jaxml.fitting.result import Fit
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.inference.axes import (
     MOST_PARAMETERS,
     Axes,
@@ -30,7 +31,6 @@ from jaxml.inference.own_data import task_of
 from jaxml.inference.posterior import Posterior
 from jaxml.losses import Squared
 from jaxml.solvers.curvature import penalty_diagonal
-from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.verdict import polished
 
@@ -133,10 +133,8 @@ def _check_options(task: Task, groups: Any, errors: str, variance: Any, approxim
 
 def _require_smooth(problem: Problem, params: np.ndarray) -> None:
     """Errors from the curvature are wrong at a kink, and after L1 has chosen the columns."""
-    kinks, remedy = (
-        problem.kinks,
-        "so errors from the curvature would be wrong: use jaxml.bootstrap",
-    )
+    kinks = problem.kinks
+    remedy = "so errors from the curvature would be wrong: use jaxml.bootstrap"
     if problem.has_kinked_loss:
         raise ValueError(f"the loss {type(problem.objective.loss).__name__} has a kink, {remedy}")
     if not (problem.objective.loss.curved or has_curvature(problem, params)):
@@ -156,7 +154,6 @@ def _is_held(problem: Problem, params: Array) -> Array:
 
 
 @Program
-@full_precision
 def _polished(problem: Problem, params: Array) -> Array:
     return polished(replace(problem, reference=problem.value(0 * params)), params)
 
@@ -189,7 +186,7 @@ def _look(problem: Problem, params: Array, variance: Any, is_dense: bool) -> _Su
     return _Survey(axes, axes.rank - shrunk, problem.rows.sum(scatter, zeros), evidence)
 
 
-_survey = Program(full_precision(_look), static_argnums=3)
+_survey = Program(_look, static_argnums=3)
 
 
 def _checked(evidence: float) -> float | str:
@@ -242,7 +239,6 @@ def _gradients(problem: Problem, params: Array, x: Any, y: Any) -> Array:
 
 
 @small_program()
-@full_precision
 def _meat(problem: Problem, params: Array, root: Array) -> Array:
     def of_batch(batch: Batch) -> Array:
         return gram(_gradients(problem, params, batch.x, batch.y) @ root, batch.weight)
@@ -251,7 +247,6 @@ def _meat(problem: Problem, params: Array, root: Array) -> Array:
 
 
 @small_program(static_argnums=3)
-@full_precision
 def _clustered_meat(problem: Problem, params: Array, root: Array, clusters: int) -> Array:
     def of_batch(batch: Batch) -> tuple[Array, Array]:
         y, group = batch.y

@@ -12,10 +12,10 @@ from jax import Array
 from jax.tree_util import Partial
 
 from jaxml.core.packing import Packing, pack
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.freezing import Held
 from jaxml.fitting.result import Fit
-from jaxml.fitting.task import precision
 from jaxml.inference.axes import Axes, jacobian_bytes, times
 from jaxml.inference.intervals import (
     Interval,

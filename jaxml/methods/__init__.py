@@ -1,1 +1,1 @@
-"""What is not an argmin by gradient: neighbours, shapes, closed-form classifiers, forecasts."""
+"""What is not an argmin by gradient: closed forms, neighbours, kernels, clusters, rules."""

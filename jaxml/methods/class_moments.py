@@ -19,6 +19,10 @@ class Labelled(NamedTuple):
     weight: np.ndarray | None
     classes: int
 
+    @classmethod
+    def one_class(cls, X: np.ndarray, weight: np.ndarray | None) -> "Labelled":
+        return cls(X, np.zeros(len(X), int), weight, 1)
+
     @property
     def totals(self) -> np.ndarray:
         return np.bincount(self.labels, self.weight, self.classes).astype(float)

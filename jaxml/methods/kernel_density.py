@@ -11,12 +11,12 @@ from jax import Array
 from jax.tree_util import Partial
 from scipy.optimize import minimize_scalar
 
+from jaxml.core.precision import precision
 from jaxml.core.pytree import pytree, static
 from jaxml.core.rows import Batch, Rows
 from jaxml.core.storage.base import parts_of
 from jaxml.fitting.padding import padded
 from jaxml.fitting.prediction import map_batches
-from jaxml.fitting.task import precision
 
 _BLOCK = 1024
 _QUERY_BYTES = 2**15  # which makes blocks of 128 queries
@@ -113,9 +113,8 @@ class Parzen:
             scores.append(self.held_out(math.exp(logs[-1])))
         best, floor = logs[np.argmax(scores)], max(scores) - 1e3
 
-        def cost(
-            log: float,
-        ) -> float:  # finite, and falling toward wider bumps where a row has none
+        def cost(log: float) -> float:
+            """Finite, and falling toward wider bumps where a row has none."""
             return -max(self.held_out(math.exp(log)), floor + log - best)
 
         span = best - math.log(3), best + math.log(3)

@@ -13,12 +13,12 @@ from jax import Array
 from jax.tree_util import Partial
 from scipy.linalg import get_blas_funcs, lapack
 
-from jaxml.core.code import as_argument, captured, functions_in
+from jaxml.core.code import version_of
 from jaxml.core.memory import require_room
+from jaxml.core.precision import precision
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count, check_number
 from jaxml.fitting.prediction import map_rows
-from jaxml.fitting.task import precision
 
 Kernel = Callable[[Array, Array], Array]
 
@@ -64,16 +64,12 @@ class Polynomial:
 
 def expansion(kernel: Kernel, X: np.ndarray, centres: np.ndarray, mix: Any = None) -> np.ndarray:
     """The kernel between each row and each centre, or that matrix times `mix`."""
-    code = as_argument(kernel)
     with precision(centres.dtype):
         function = Partial(_expanded, _Kernel(kernel), *jax.device_put((centres, mix)))
         # Blocks of some hundred rows keep the products efficient.
         row_bytes = min(centres[:, 0].nbytes + centres[0].nbytes, 2**12)
         found = map_rows(
-            function,
-            X.astype(centres.dtype, copy=False),
-            row_bytes,
-            tuple(captured(functions_in(code)).items()),
+            function, X.astype(centres.dtype, copy=False), row_bytes, version_of(kernel)
         )
     if not np.isfinite(found.sum()):
         raise ValueError("the kernel gives NaN or infinity on these rows: scale the columns")

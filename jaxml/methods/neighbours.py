@@ -15,13 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxml.core.code import captured, functions_in
+from jaxml.core.code import version_of
 from jaxml.core.memory import require_room
+from jaxml.core.precision import precision
 from jaxml.core.programs import small_program
 from jaxml.core.storage.base import slices
-from jaxml.fitting.task import precision
 from jaxml.methods.distances import Distance, Hamming, Minkowski
-from jaxml.solvers.driver import full_precision
 
 _TREE_DIMENSIONS = 10
 _BLOCK_BYTES = 2**25
@@ -100,7 +99,7 @@ class Index:
         block = 1 << min(max(room // query_bytes, 1).bit_length(), 8)
         if self._screen is not None and candidates * queries[0].nbytes < self.count:
             block = max(block, 32)  # or the whole table would be read for every few queries
-        version = tuple(captured(functions_in(self.distance)).items())
+        version = version_of(self.distance)
         sizes = found.indices.shape[1], candidates
 
         def search(part: np.ndarray) -> np.ndarray:
@@ -166,7 +165,6 @@ class _Screen(NamedTuple):
 
 
 @small_program()
-@full_precision
 def _table(screen: _Screen, rows: Array) -> Array:
     along, squares = lax.map(screen.locate, rows, batch_size=1024)
     spare = -len(rows) % _GROUP
@@ -192,7 +190,6 @@ def _least(values: Array, count: int) -> tuple[Array, Array]:
 
 
 @small_program(static_argnums=(5, 6))
-@full_precision
 def _search(
     rows: Array,
     screen: _Screen | None,

@@ -24,12 +24,12 @@ class Axes(NamedTuple):
     rest: float
 
 
-class Table:
+class Centred:
     """Rows about their mean, without a copy of them."""
 
     def __init__(self, X: np.ndarray, weight: np.ndarray | None) -> None:
         self._X, self._weight = X, weight
-        self.mean = Labelled(X, np.zeros(len(X), int), weight, 1).means()[0]
+        self.mean = Labelled.one_class(X, weight).means()[0]
         self.total_weight = float(len(X) if weight is None else weight.sum(dtype=float))
         # Where the mean is small beside the spread, it can be taken out after the products.
         sample = X[:: max(len(X) // 256, 1)]
@@ -77,7 +77,7 @@ class Table:
             before, explained = explained, lengths[:count] @ lengths[:count]
             if rounds is None and explained <= 1.001 * before:
                 break
-        data = Labelled(X, np.zeros(len(X), int), self._weight, 1)
+        data = Labelled.one_class(X, self._weight)
         total = data.variances(self.mean[None]).sum() * self.total_weight
         return self._result(basis[:, :count].T, lengths[:count] ** 2, max(total - explained, 0))
 

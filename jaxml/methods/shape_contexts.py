@@ -12,7 +12,6 @@ import numpy as np
 from jax import Array, lax
 
 from jaxml.core.programs import small_program
-from jaxml.solvers.driver import full_precision
 
 _RADII = np.geomspace(1 / 8, 2, 5, dtype=np.float32)  # in mean distances between points
 _ANGLES = 12
@@ -157,9 +156,7 @@ def mismatch(images: np.ndarray, contours: Contour, pairs: np.ndarray) -> Mismat
 
 def _batched(function: Any) -> Any:
     """Over pairs, a few at a time, so that their tables stay in the cache."""
-    return small_program()(
-        full_precision(lambda *args: lax.map(lambda one: function(*one), args, batch_size=16))
-    )
+    return small_program()(lambda *args: lax.map(lambda one: function(*one), args, batch_size=16))
 
 
 _costs = _batched(costs)

@@ -7,6 +7,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxml.core.pytree import pytree, static
+from jaxml.core.storage.base import slices
 from jaxml.fitting.prediction import map_rows
 from jaxml.methods.neighbours import Index, Neighbours
 from jaxml.methods.shape_contexts import Contour, Mismatch, contour, mismatch, orientations, upright
@@ -30,8 +31,7 @@ class Shapes:
     def rank(self, images: np.ndarray, shortlist: np.ndarray) -> Neighbours:
         """The shortlists in the order of their shape distances."""
         distances = np.zeros(shortlist.shape)
-        for first in range(0, len(images), _QUERIES_AT_ONCE):
-            part = slice(first, first + _QUERIES_AT_ONCE)
+        for part in slices(len(images), _QUERIES_AT_ONCE):
             distances[part] = np.tensordot(
                 _WEIGHTS, self.mismatch(images[part], shortlist[part]), 1
             )

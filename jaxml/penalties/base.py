@@ -151,10 +151,8 @@ class Terms(NamedTuple):
         """How fast a function with this gradient, plus the terms, can fall along each entry."""
         up = -grad - jnp.where(point < 0, -self.l1, self.l1)
         down = grad - jnp.where(point > 0, -self.l1, self.l1)
-        up, down = (
-            jnp.where(point < self.upper, up, -jnp.inf),
-            jnp.where(point > self.lower, down, -jnp.inf),
-        )
+        up = jnp.where(point < self.upper, up, -jnp.inf)
+        down = jnp.where(point > self.lower, down, -jnp.inf)
         return jnp.maximum(up, down)
 
 

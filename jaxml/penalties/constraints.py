@@ -130,9 +130,8 @@ class Simplex(Coupled):
     def prox(self, leaf: Array, step: Array) -> Array:
         if not leaf.ndim:
             raise ValueError("Simplex needs a vector, not a scalar")
-        leaf = leaf - lax.stop_gradient(
-            leaf.max(-1, keepdims=True)
-        )  # or a large shift drowns the 1
+        # A large shift would drown the 1.
+        leaf = leaf - lax.stop_gradient(leaf.max(-1, keepdims=True))
         largest = -jnp.sort(-leaf)
         counts = jnp.arange(1, leaf.shape[-1] + 1, dtype=leaf.dtype)
         is_kept = leaf > ((largest.cumsum(-1) - 1) / counts).max(-1, keepdims=True)

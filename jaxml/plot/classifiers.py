@@ -105,10 +105,8 @@ def images(
         raise ValueError(f"there are {len(pictures)} pictures, but {len(titles)} titles")
     count, height, width = pictures.shape[:3]
     columns = columns or (count if count <= 10 else math.ceil(math.sqrt(2 * count)))
-    gap, top = (
-        max(width // 14, 1),
-        max(height // 14, 1) if titles is None else max(min(height // 3, 30), 1),
-    )
+    gap = max(width // 14, 1)
+    top = max(height // 14, 1) if titles is None else max(min(height // 3, 30), 1)
     size = -(-count // columns) * (height + top), columns * (width + gap) - gap
     sheet, ax = np.full((*size, *pictures.shape[3:]), np.nan), axes(ax)
     for place, picture in enumerate(pictures):

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxml.core.packing import pack
-from jaxml.fitting.table import coefficient_names
-from jaxml.fitting.task import precision
+from jaxml.core.precision import precision
+from jaxml.fitting.summary import coefficient_names
 from jaxml.plot.canvas import axes, legend, name_axes, plain
 from jaxml.selection.learning_curve import LearningCurve
 from jaxml.selection.path import Path

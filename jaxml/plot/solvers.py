@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxml.comparison import Comparison, values_at
+from jaxml.comparison import Comparison
 from jaxml.core.packing import pack
+from jaxml.core.precision import precision
 from jaxml.fitting.result import Fit
-from jaxml.fitting.table import coefficient_names
-from jaxml.fitting.task import precision
+from jaxml.fitting.summary import coefficient_names
+from jaxml.inference.own_data import task_of, values_at
 from jaxml.plot.canvas import Limits, around, axes, grid, legend, name_axes
 
 _SIZE = 80
@@ -53,7 +54,9 @@ def surface(
         seen = [t[e.values <= e.values[0]] for t, e in zip(tracks, entries.values(), strict=True)]
         limits = around(np.vstack([best, *seen]), 0.3 if tracks else 1).tolist()
     points = grid(limits, _SIZE)
-    values = values_at(fit, X, y, sample_weight, points.reshape(-1, 2)).reshape(_SIZE, _SIZE)
+    values = values_at(task_of(fit, X, y, sample_weight), points.reshape(-1, 2)).reshape(
+        _SIZE, _SIZE
+    )
     levels = np.unique(np.quantile(values[np.isfinite(values)], np.linspace(0.05, 1, 14) ** 2))
     ax = axes(ax)
     ax.contour(points[..., 0], points[..., 1], values, levels, colors="0.75", linewidths=0.8)

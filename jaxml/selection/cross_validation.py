@@ -5,10 +5,11 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from jaxml.core.precision import precision
 from jaxml.core.storage.streamed import own_errors
 from jaxml.fitting.progress import tracked
 from jaxml.fitting.result import Fit
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.objective import Objective
 from jaxml.selection.family import Make, Point, always
 from jaxml.selection.folds import Fold, read_folds

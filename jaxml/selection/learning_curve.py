@@ -5,9 +5,9 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from jaxml.core.precision import precision
 from jaxml.fitting.progress import tracked
-from jaxml.fitting.table import render
-from jaxml.fitting.task import precision
+from jaxml.fitting.summary import render
 from jaxml.objective import Objective
 from jaxml.selection.family import always
 from jaxml.selection.folds import class_labels, read_folds

@@ -15,16 +15,16 @@ import numpy as np
 from jax import Array
 
 from jaxml.core.linalg import eps
+from jaxml.core.precision import precision
 from jaxml.core.programs import Program
 from jaxml.core.pytree import PyTree
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.inference.axes import MOST_PARAMETERS, dense_axes, has_curvature, in_jacobian_blocks
 from jaxml.selection.family import Point
 from jaxml.selection.ridge import Left, ridge_leave_one_out
 from jaxml.selection.scoring import Measure, Metric, RowValues, mean, row_values
 from jaxml.selection.sweep import Sweep, runs
 from jaxml.selection.trials import Trial
-from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.status import Status
 
@@ -114,7 +114,6 @@ def _require_one_step(problem: Problem) -> None:
 
 
 @Program
-@full_precision
 def _one_step(
     problem: Problem, measure: Measure, params: Array
 ) -> tuple[RowValues, RowValues, Array]:

@@ -9,18 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxml.core.precision import precision
 from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.core.settings import check_count
 from jaxml.fitting.progress import tracked
 from jaxml.fitting.result import Fit
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.objective import Objective, count_rows
 from jaxml.selection.family import Single
 from jaxml.selection.grid import read_values
 from jaxml.selection.report import warn_of_failures
 from jaxml.selection.sweep import Options, Sweep, runs
-from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 
 
@@ -129,7 +129,6 @@ def _threshold(sweep: Sweep, task: Task, params: np.ndarray) -> float:
 
 
 @small_program()
-@full_precision
 def _zeroed(problem: Problem, params: Array) -> tuple[Array, Array]:
     zeroed = problem.kinks.prox(params, jnp.full_like(params, jnp.finfo(params.dtype).max ** 0.5))
     return zeroed, problem.evaluate(zeroed).grad

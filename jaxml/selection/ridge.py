@@ -20,7 +20,6 @@ from jaxml.fitting.task import Task
 from jaxml.inference.gram_root import MOST_COLUMNS, gram_root
 from jaxml.selection.scoring import Measure, RowValues, by_member
 from jaxml.solvers.curvature import features, has_no_kink, penalty_diagonal
-from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem, curve
 from jaxml.solvers.status import Status
 
@@ -151,13 +150,11 @@ def _ridge(problem: Problem) -> Array:
 
 
 @small_program()
-@full_precision
 def _slopes(problem: Problem, params: Array) -> Array:
     return problem.layout.to_matrix(problem.evaluate(params).grad)
 
 
 @small_program()
-@full_precision
 def _leave_out(
     problem: Problem,
     measure: Measure,

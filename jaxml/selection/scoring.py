@@ -18,7 +18,6 @@ from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.rows import Rows
 from jaxml.fitting.task import Task
 from jaxml.losses import Custom, Loss
-from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 
 _AT_ONCE = 16
@@ -168,7 +167,6 @@ def by_member(values: RowValues) -> list[RowValues]:
 
 
 @small_program()
-@full_precision
 def _row_values(problem: Problem, measure: Measure, params: Array) -> RowValues:
     def of_row(x: PyTree, y: PyTree) -> RowValues:
         return jax.vmap(lambda p: measure(problem, problem.output(p, x), y))(params)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.fitting.result import Fit
-from jaxml.fitting.table import Summary, render
+from jaxml.fitting.summary import Summary, render
 from jaxml.selection.grid import describe, points_of
 from jaxml.selection.scoring import mean
 from jaxml.selection.trials import Trial
@@ -25,10 +25,8 @@ class Scores(NamedTuple):
     @classmethod
     def of(cls, trials: Sequence[Trial]) -> "Scores":
         held_out = np.hstack([trial.held_out for trial in trials])
-        score, stderr = (
-            mean(held_out, np.hstack([trial.weight for trial in trials])),
-            trials[0].stderr,
-        )
+        score = mean(held_out, np.hstack([trial.weight for trial in trials]))
+        stderr = trials[0].stderr
         if stderr is None:
             stderr = held_out.std(ddof=1) / len(held_out) ** 0.5 if np.isfinite(score) else np.inf
         training = np.array([trial.training for trial in trials])

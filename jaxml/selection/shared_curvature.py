@@ -24,9 +24,9 @@ from jaxml.core.rows import Batch, Rows
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.bursts import Outcome
 from jaxml.solvers.curvature import features, loss_curvature, row_curvature
-from jaxml.solvers.driver import Job, full_precision
+from jaxml.solvers.driver import Job
 from jaxml.solvers.newton_system import fits_densely, rounding_level
-from jaxml.solvers.nonsmooth.proximal_newton import minimise_model
+from jaxml.solvers.nonsmooth.proximal_newton import doubt_of_old_matrix, minimise_model
 from jaxml.solvers.problem import Point, Problem
 from jaxml.solvers.status import Status
 
@@ -167,7 +167,6 @@ class _Window:
 
 
 @small_program()
-@full_precision
 def _curvature(problem: Problem, params: Array) -> tuple[PyTree, Array, Array]:
     """The loss with its gradient and its Hessian, each row's share in that, and the least share."""
 
@@ -182,7 +181,6 @@ def _curvature(problem: Problem, params: Array) -> tuple[PyTree, Array, Array]:
 
 
 @small_program()
-@full_precision
 def _look(problem: Problem, params: Array, shared: Array) -> tuple[Array, Array, Array]:
     """For each row of `params`: the loss, its gradient, and the excess of the shared matrix."""
 
@@ -215,7 +213,6 @@ def _look(problem: Problem, params: Array, shared: Array) -> tuple[Array, Array,
 
 
 @small_program()
-@full_precision
 def _propose(
     job: Job, at_zero: Array, shared: Array, loss: Point, other: Point, excess: Array
 ) -> _Step:
@@ -227,8 +224,7 @@ def _propose(
     if not problem.structure.quadratic_loss:
         own = secant_update(shared, other.params - params, other.grad - loss.grad)
     target, doubt, energy = minimise_model(problem, point, own + ridge, terms)
-    if problem.structure.can_recede:  # an old matrix cannot tell an endless slope
-        doubt = jnp.where(jnp.sum((terms.l1 == 0) & (diagonal(ridge) == 0)) > 1, jnp.inf, doubt)
+    doubt = doubt_of_old_matrix(problem, doubt, (terms.l1 == 0) & (diagonal(ridge) == 0))
     move, decrement = target - params, jnp.abs(problem.slope(point, target))
     change = own @ move
     end = Point(target, loss.value + move @ (loss.grad + change / 2), loss.grad + change)

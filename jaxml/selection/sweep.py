@@ -15,7 +15,7 @@ from jaxml.core.storage.base import Table
 from jaxml.core.tracing import reads_leaf
 from jaxml.fitting.bursts import Outcome, solve
 from jaxml.fitting.data import Data
-from jaxml.fitting.diagnosis import check_functions
+from jaxml.fitting.own_functions import check_functions
 from jaxml.fitting.task import Task
 from jaxml.objective import Objective
 from jaxml.selection.family import Make, Point, is_number, made, with_traced_numbers

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml.core.code import captured
+from jaxml.core.code import version_of
 from jaxml.core.packing import pack
+from jaxml.core.precision import precision
 from jaxml.core.programs import Program
 from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.core.rows import Batch
@@ -20,7 +21,7 @@ from jaxml.core.settings import check_count
 from jaxml.fitting.fit import ConvergenceWarning
 from jaxml.fitting.freezing import Held
 from jaxml.fitting.result import Fit
-from jaxml.fitting.task import Task, precision
+from jaxml.fitting.task import Task
 from jaxml.inference.axes import MOST_PARAMETERS
 from jaxml.inference.evidence import differentiable_evidence, why_no_evidence
 from jaxml.losses import Loss
@@ -32,7 +33,6 @@ from jaxml.selection.same_loss import VARIED_LOSS, have_one_loss
 from jaxml.selection.scoring import Measure, Metric
 from jaxml.selection.sweep import Options, Sweep
 from jaxml.solvers.argmin import Solution, argmin
-from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.state import takes_minibatches
 from jaxml.solvers.status import Status
@@ -158,7 +158,7 @@ class _Scorer:
     def __init__(self, sweep: Sweep, task: Task, measure: Measure, folds: list[Any]) -> None:
         rows = task.problem.rows
         solver, tol, steps = (sweep.options.get(name) for name in ("solver", "tol", "max_steps"))
-        version = tuple(captured([sweep.make]).items())
+        version = version_of(sweep.make)
         X, y = jax.device_put((rows.x, rows.y))
         self._inner = _Inner(sweep.make, task.held, X, y, measure, solver, tol, steps, version)
         self._task, self._folds = task, folds
@@ -189,7 +189,6 @@ class _Scorer:
 
 
 @Program
-@full_precision
 @functools.partial(jax.value_and_grad, has_aux=True)
 def _score(
     point: dict[str, Array], inner: _Inner, init: PyTree, train: Array, test: Any
@@ -200,10 +199,8 @@ def _score(
     solution = argmin(
         J, init, *data, train, solver=inner.solver, tol=inner.tol, max_steps=inner.max_steps
     )
-    problem, params = (
-        Problem.of(J, init, *data, train if test is None else test),
-        pack(solution.params),
-    )
+    problem = Problem.of(J, init, *data, train if test is None else test)
+    params = pack(solution.params)
     if test is None:
         return -differentiable_evidence(problem, params), solution
 

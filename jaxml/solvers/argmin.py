@@ -81,13 +81,12 @@ def _solve(job: Job, init: PyTree) -> Solution:
         run = _run(job, first)
         return run.state.point.params, run.code, run.steps, run.gap, run.reference, run.state.memory
 
-    with jax.default_matmul_precision("highest"):
-        params, status, steps, gap, reference, memory = constant(find, pack(init))
-        smooth = replace(job.problem, reference=reference)
-        if isinstance(job.solver, AugmentedLagrangian):
-            smooth = job.solver.limit(smooth, memory)
-        params = with_derivative(smooth, params)
-        value = job.problem.value(params)
+    params, status, steps, gap, reference, memory = constant(find, pack(init))
+    smooth = replace(job.problem, reference=reference)
+    if isinstance(job.solver, AugmentedLagrangian):
+        smooth = job.solver.limit(smooth, memory)
+    params = with_derivative(smooth, params)
+    value = job.problem.value(params)
     return Solution(job.problem.unpack(params), value, status.astype(int), steps.astype(int), gap)
 
 

@@ -9,7 +9,6 @@ from dataclasses import replace
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -22,8 +21,6 @@ from jaxml.solvers.problem import Problem
 from jaxml.solvers.rule import Rule
 from jaxml.solvers.state import Solver, State, takes_minibatches
 from jaxml.solvers.status import Status
-
-full_precision = jax.default_matmul_precision("highest")  # GPUs and TPUs default to fewer digits
 
 
 class Stage(IntEnum):
@@ -62,7 +59,6 @@ class Run(NamedTuple):
     watch: Watch
 
 
-@full_precision
 def start(job: Job, params: Array, from_zero: bool = False) -> Run:
     """`from_zero` promises that `params` is the reference point, which saves a pass."""
     problem = job.problem
@@ -102,7 +98,6 @@ def begin(job: Job, state: State, reference: Array, certify: bool = True) -> Run
     return Run(state, code, jnp.int32(0), state.passes, unknown, reference, watch)
 
 
-@full_precision
 def advance(job: Job, run: Run, steps: Any, log_size: int = 0) -> tuple[Run, Array]:
     """Take up to `steps` steps. The log has J and the passes so far, from before the first on."""
     job = replace(job, problem=replace(job.problem, reference=run.reference))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxml.core.linalg import Operator, conjugate_gradients, eps, equilibrate
+from jaxml.core.precision import full_products
 from jaxml.core.pytree import PyTree
 from jaxml.solvers.nonsmooth.proximal_gradient import step_units
 from jaxml.solvers.problem import MOST_DENSE, Problem
@@ -87,5 +88,5 @@ def solve_hessian(multiply: Operator, target: Array) -> Array:
         return jnp.where(end.energy <= eps(target) * (target @ target), end.solution, jnp.nan)
 
     method = densely if len(target) <= MOST_DENSE else iteratively
-    with jax.default_matmul_precision("highest"):
+    with full_products():
         return lax.custom_linear_solve(multiply, target, method, symmetric=True)

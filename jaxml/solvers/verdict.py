@@ -8,7 +8,7 @@ from jax import Array
 from jaxml.core.linalg import eps
 from jaxml.core.packing import select, when
 from jaxml.solvers import duality
-from jaxml.solvers.driver import Job, Run, Stage, advance, begin, first_that_holds, full_precision
+from jaxml.solvers.driver import Job, Run, Stage, advance, begin, first_that_holds
 from jaxml.solvers.newton import Newton
 from jaxml.solvers.newton_system import has_cheap_hessian
 from jaxml.solvers.nonsmooth.augmented_lagrangian import AugmentedLagrangian
@@ -20,7 +20,6 @@ from jaxml.solvers.state import takes_minibatches
 from jaxml.solvers.status import Status
 
 
-@full_precision
 def certify(job: Job, run: Run) -> Run:
     """Bound the gap by duality."""
     problem, point = replace(job.problem, reference=run.reference), run.state.point
@@ -38,7 +37,6 @@ def certify(job: Job, run: Run) -> Run:
     return run._replace(code=code, gap=gap, passes=run.passes + 2, watch=watch)
 
 
-@full_precision
 def estimate(job: Job, run: Run) -> Run:
     """Measure the gap by what Newton's method gains from here."""
     problem, rule = replace(job.problem, reference=run.reference), job.rule

@@ -146,9 +146,8 @@ class SparseTable(Table):
 
 
 def _usual_lengths(lengths: Any) -> Any:
-    return USUAL_LENGTH << 2 * np.ceil(np.log2(np.maximum(lengths / USUAL_LENGTH, 1)) / 2).astype(
-        int
-    )
+    quadruplings = np.ceil(np.log2(np.maximum(lengths / USUAL_LENGTH, 1)) / 2).astype(int)
+    return USUAL_LENGTH << 2 * quadruplings
 
 
 def _bucket_edges(lengths: np.ndarray) -> list[int]:

@@ -9,17 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.core.storage.base import Table, checksum
 from jaxml.core.storage.shards import to_host
-from jaxml.fitting.bursts import Bursts
+from jaxml.fitting.bursts import Bursts, exact_value
 from jaxml.fitting.early_stopping import EarlyStopping
 from jaxml.fitting.saving import archive
 from jaxml.fitting.saving.fingerprint import differing_part, fingerprint
 from jaxml.fitting.task import Task
-from jaxml.solvers.driver import full_precision
-from jaxml.solvers.problem import Problem
+from jaxml.solvers.driver import Job
 
 _SECONDS = 10.0
 
@@ -31,29 +29,10 @@ class Checkpoint:
         self, path: archive.Where, task: Task, bursts: Bursts, stopping: EarlyStopping | None
     ) -> None:
         self._path, self._bursts, self._stopping = path, bursts, stopping
-        job, tasks = bursts.job, [task] if stopping is None else [task, stopping.held_out]
-        self._identity = {
-            "other data": [
-                _checksums((t.problem.rows.x, t.problem.rows.y, t.problem.rows.weight))
-                for t in tasks
-            ]
-            + [repr(task.classes)],
-            "another objective": _description((job.problem.objective, job.problem.kinks)),
-            "another init": _checksums(task.init),
-            "another solver or tol": [
-                type(job.solver).__name__,
-                repr(
-                    [
-                        value
-                        for value in getattr(job.solver, "__dict__", {}).values()
-                        if isinstance(value, int)
-                    ]
-                ),
-                *_description((job.solver, job.rule.aim, job.rule.adopts)),
-            ],
-            "other devices": [job.problem.rows.devices],
-        }
-        self._marks = fingerprint(job.problem, task.init, jax.random.key(0))
+        self._identity = _identity(
+            bursts.job, [task] if stopping is None else [task, stopping.held_out]
+        )
+        self._marks = fingerprint(bursts.job.problem, task.init, jax.random.key(0))
         if bursts.agreed(os.path.exists(path)):
             self._resume()
         else:
@@ -109,7 +88,7 @@ class Checkpoint:
             self._stopping.history, self._stopping.best = history.tolist(), best
 
     def _value(self, params: Array) -> np.ndarray:
-        return np.asarray(_value(self._bursts.job.problem, params))
+        return np.asarray(exact_value(self._bursts.job.problem, params))
 
     def _require(self, is_same: bool, what: str) -> None:
         if not is_same:
@@ -118,7 +97,19 @@ class Checkpoint:
             )
 
 
-_value = small_program()(full_precision(Problem.value))
+def _identity(job: Job, tasks: list[Task]) -> dict[str, Any]:
+    """What a run must share with the one that it resumes, by the words for a difference."""
+    problem, solver = job.problem, job.solver
+    data = [_checksums((rows.x, rows.y, rows.weight)) for rows in (t.problem.rows for t in tasks)]
+    sizes = [value for value in getattr(solver, "__dict__", {}).values() if isinstance(value, int)]
+    settings = _description((solver, job.rule.aim, job.rule.adopts))
+    return {
+        "other data": [*data, repr(tasks[0].classes)],
+        "another objective": _description((problem.objective, problem.kinks)),
+        "another init": _checksums(tasks[0].init),
+        "another solver or tol": [type(solver).__name__, repr(sizes), *settings],
+        "other devices": [problem.rows.devices],
+    }
 
 
 def _checksums(tree: PyTree) -> list[int]:

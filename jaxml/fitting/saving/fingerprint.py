@@ -12,7 +12,6 @@ from jax import Array
 from jaxml.core.linalg import eps, noise
 from jaxml.core.packing import pack
 from jaxml.core.programs import small_program
-from jaxml.solvers.driver import full_precision
 from jaxml.solvers.problem import Problem
 
 _PARTS = "model", "loss", "penalty"
@@ -36,7 +35,6 @@ def differing_part(one: np.ndarray, other: np.ndarray) -> str | None:
 
 
 @small_program()
-@full_precision
 def _values(problem: Problem, params: Array, key: Array | None) -> Array:
     structure, dtype = problem.structure, params.dtype
 
@@ -52,10 +50,8 @@ def _values(problem: Problem, params: Array, key: Array | None) -> Array:
                 (number + (random > 0) * (random.size > 1)) % (2 if leaf.dtype == bool else kinds)
             ).astype(leaf.dtype)
 
-        x, y = (
-            jax.tree.map(made_up, structure.x),
-            jax.tree.map(lambda leaf: made_up(leaf, 2), structure.y),
-        )
+        x = jax.tree.map(made_up, structure.x)
+        y = jax.tree.map(lambda leaf: made_up(leaf, 2), structure.y)
         outputs = pack(problem.objective.output(problem.unpack(params), x, key))
         moved = problem.kinks.project(size * params + made_up(params))
         model = outputs @ (2 + noise(outputs.shape, dtype))

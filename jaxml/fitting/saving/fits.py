@@ -9,13 +9,13 @@ import numpy as np
 from jaxml.adapters import Adapter
 from jaxml.core.leaves import paths
 from jaxml.core.packing import pack
+from jaxml.core.precision import precision
 from jaxml.core.pytree import PyTree
 from jaxml.fitting.freezing import Held
 from jaxml.fitting.result import Fit, solver_name
 from jaxml.fitting.saving import archive
 from jaxml.fitting.saving.fingerprint import differing_part, fingerprint
 from jaxml.fitting.saving.values import Unsavable, decode, encode
-from jaxml.fitting.task import precision
 from jaxml.objective import Objective
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.status import Status

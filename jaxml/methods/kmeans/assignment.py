@@ -11,9 +11,9 @@ from jax import Array, lax
 from jax.tree_util import Partial
 
 from jaxml.core.linalg import eps, noise
+from jaxml.core.precision import precision
 from jaxml.core.rows import Batch, Rows
 from jaxml.fitting.prediction import map_batches
-from jaxml.fitting.task import precision
 
 _MOST_DIRECT = 4  # columns for which differences are quicker than a product
 _MOST_ONE_HOT = 16  # centres for which a product is quicker than a scatter

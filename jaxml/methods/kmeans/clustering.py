@@ -12,7 +12,6 @@ from jaxml.core.rows import Rows
 from jaxml.methods.kmeans.assignment import Assignment, assign
 from jaxml.methods.kmeans.points import Points, assigned
 from jaxml.methods.kmeans.skipping import skip_ahead
-from jaxml.solvers.driver import full_precision
 
 _BURST_PRODUCTS = 2**33
 _BATCHES_A_BURST = 32
@@ -62,7 +61,6 @@ def _refilled(points: Points, centres: Any, found: Assignment, random: Any) -> n
 
 
 @small_program()
-@full_precision
 def _advance(
     rows: Rows, centres: Array, found: Assignment, enough: Array, most: Array, stop_at_empty: Array
 ) -> tuple[Any, ...]:
@@ -103,7 +101,6 @@ def minibatches(
 
 
 @small_program()
-@full_precision
 def _minibatches(rows: Rows, centres: Array, totals: Array, index: Array) -> tuple[Array, ...]:
     def step(carry: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], Array]:
         x, _, weight = rows.take(index)
@@ -121,7 +118,7 @@ def _absorb(rows: Rows, centres: Array, totals: Array) -> tuple[Array, Array, Ar
     return centres + tally.moves(totals), totals, tally.inertia / jnp.where(weight > 0, weight, 1)
 
 
-_absorbed = small_program()(full_precision(_absorb))
+_absorbed = small_program()(_absorb)
 
 
 def settled(points: Points, centres: np.ndarray, totals: np.ndarray) -> Clustering:
@@ -132,10 +129,8 @@ def settled(points: Points, centres: np.ndarray, totals: np.ndarray) -> Clusteri
 
 
 def _result(points: Points, centres: Any, found: Assignment, *progress: Any) -> Clustering:
-    labels, inertia = (
-        points.rows.collected(found.labels)[: points.count].copy(),
-        float(found.tally.inertia),
-    )
+    labels = points.rows.collected(found.labels)[: points.count].copy()
+    inertia = float(found.tally.inertia)
     if not np.isfinite(inertia):
         raise ValueError(f"the squared distances are not finite in {points.dtype}: scale X")
     return Clustering(np.array(centres), labels, np.array(found.tally.totals), inertia, *progress)

@@ -8,19 +8,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxml.core.precision import precision
 from jaxml.core.programs import small_program
 from jaxml.core.rows import Rows
 from jaxml.core.storage.shards import Shards
 from jaxml.fitting.padding import ready
-from jaxml.fitting.task import precision
 from jaxml.methods.kernels import draw_rows
 from jaxml.methods.kmeans.assignment import assign
-from jaxml.solvers.driver import full_precision
 
 _POOL = 2048
 _POOL_PER_CENTRE = 8
 
-assigned = small_program()(full_precision(assign))
+assigned = small_program()(assign)
 
 
 class Points:

@@ -12,7 +12,6 @@ from jaxml.core.rows import Rows
 from jaxml.fitting.blas import single_threaded_blas
 from jaxml.methods.kmeans.assignment import add_by_label, are_confusable, assign
 from jaxml.methods.kmeans.bounds import Margins, Projected
-from jaxml.solvers.driver import full_precision
 
 _LEAST_WORK = 2**24  # of a plain step, in products, for which two more programs are worth compiling
 _CHUNK_BYTES = 2**21
@@ -33,9 +32,8 @@ def skip_ahead(rows: Rows, centres: np.ndarray, enough: float, most: int) -> Ski
     is_small = rows.count * (count + 8) * (width + 8) < _LEAST_WORK or rows.count < 4096
     if is_small or most < 5 or count == 1 or rows.shards or jax.default_backend() != "cpu":
         return Skipped(centres)
-    kind = (
-        Projected if width >= max(128, count) else Margins
-    )  # so that bounds take less room than X
+    # The bounds must take less room than X.
+    kind = Projected if width >= max(128, count) else Margins
     with single_threaded_blas():
         at, has_empty = jax.block_until_ready(_first_step(rows, centres, kind))
     if has_empty:
@@ -62,19 +60,16 @@ class _State(NamedTuple):
 
 
 @small_program(static_argnums=2)
-@full_precision
 def _first_step(rows: Rows, centres: Array, kind: Any) -> tuple[_State, Array]:
     tally, labels, _ = assign(rows, centres)
     centres = centres + tally.moves(tally.totals)
     origin = tally.totals @ centres / tally.totals.sum()
     centres, sums = centres - origin, (centres - origin) * tally.totals[:, None]
-    return _State(
-        origin, centres, sums, labels, kind.start(rows, origin, centres)
-    ), ~tally.totals.all()
+    state = _State(origin, centres, sums, labels, kind.start(rows, origin, centres))
+    return state, ~tally.totals.all()
 
 
 @small_program(donate_argnums=1)
-@full_precision
 def _step(rows: Rows, at: _State) -> tuple[_State, tuple[Array, ...]]:
     """Also reports the centres to which the new labels belong, the sum of their squared moves, how
     many rows were read and changed, and whether rounding could have confused two centres."""

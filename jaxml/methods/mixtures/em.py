@@ -9,12 +9,11 @@ import numpy as np
 from jax import Array, lax
 from jax.tree_util import Partial
 
+from jaxml.core.precision import precision
 from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
 from jaxml.core.rows import Batch, Rows, block_size
 from jaxml.fitting.prediction import map_batches
-from jaxml.fitting.task import precision
-from jaxml.solvers.driver import full_precision
 
 _BURST_BYTES = 2**31
 _MOST_STEPS = 128  # in one burst
@@ -81,7 +80,6 @@ def _on_host(mixture: Mixture) -> Mixture:
 
 
 @small_program()
-@full_precision
 def _advance(rows: Rows, mixture: Mixture, last: Any, tol: Any, most: Any) -> tuple[Any, ...]:
     def goes_on(carry: Any) -> Array:
         mixture, log, steps = carry
@@ -105,7 +103,6 @@ def _advance(rows: Rows, mixture: Mixture, last: Any, tol: Any, most: Any) -> tu
 
 
 @small_program()
-@full_precision
 def from_labels(rows: Rows, mixture: Mixture) -> Mixture:
     """Each component fitted to the rows whose y is its number."""
     count, dtype = len(mixture.weights), mixture.weights.dtype
@@ -116,10 +113,8 @@ def from_labels(rows: Rows, mixture: Mixture) -> Mixture:
 
 def _refitted(rows: Rows, mixture: Mixture, expect: Any) -> tuple[Mixture, Array]:
     def of_batch(batch: Batch) -> PyTree:
-        features, weight = (
-            mixture.components.features(batch.x),
-            batch.weight.astype(mixture.weights.dtype),
-        )
+        features = mixture.components.features(batch.x)
+        weight = batch.weight.astype(mixture.weights.dtype)
         shares, likelihood = expect(features, batch.y)
         statistics = mixture.components.statistics(features, shares * weight)
         return shares @ weight, statistics, jnp.sum(weight * likelihood)

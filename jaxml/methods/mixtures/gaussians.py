@@ -88,9 +88,8 @@ class Gaussians:
 
         def of_component(own: tuple[Array, Array]) -> tuple[Array, Array]:
             rows, weighted = X - own[0], own[1][:, None] * (X - own[0])
-            return weighted.sum(0), weighted.T @ rows if self.has_matrices else jnp.sum(
-                weighted * rows, 0
-            )
+            squares = weighted.T @ rows if self.has_matrices else jnp.sum(weighted * rows, 0)
+            return weighted.sum(0), squares
 
         sums, squares = lax.map(of_component, (self.means, shares))
         return sums, squares.sum(0) if self.is_shared else squares
@@ -261,7 +260,7 @@ with_covariances = small_program()(Gaussians.with_covariances)
 
 def default_floor(X: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
     """1e-6, or that share of a smaller variance, which it would otherwise drown."""
-    data = Labelled(X, np.zeros(len(X), int), weight, 1)
+    data = Labelled.one_class(X, weight)
     variances = data.variances(means := data.means())[0]
     is_constant = variances <= (32 * eps(X) * means[0]) ** 2
     return 1e-6 * np.where(

@@ -44,7 +44,7 @@ class ProximalGradient:
         is_due = (steps == 0) | (steps == 16) | (steps == 256)
         units = lax.cond(is_due, lambda: step_units(problem, point.params), lambda: units)
         streak = jnp.where(is_due, 0, streak)
-        momentum = (streak / (streak + 3)).astype(rate.dtype)
+        momentum = momentum_after(streak).astype(rate.dtype)
         found = descend(problem, point, units, 1.05 * rate, momentum, previous)
         move = found.point.params - point.params
         ahead = point.params + momentum * (point.params - previous.params)
@@ -52,6 +52,11 @@ class ProximalGradient:
         streak = jnp.where(has_turned | (found.momentum != momentum), 0, streak + 1)
         memory = _Memory(point, units, found.rate, streak, steps + 1)
         return State(found.point, memory, found.passes, (move == 0).all() & (momentum == 0))
+
+
+def momentum_after(streak: Array) -> Array:
+    """Nesterov's, after that many steps without a restart."""
+    return streak / (streak + 3)
 
 
 def step_units(problem: Problem, params: Array) -> Array:

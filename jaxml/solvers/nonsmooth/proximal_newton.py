@@ -22,7 +22,7 @@ from jaxml.solvers.line_search import backtrack
 from jaxml.solvers.newton import NewtonMemory, conclude
 from jaxml.solvers.newton_system import Proposal, fits_densely, rounding_level
 from jaxml.solvers.nonsmooth.coordinate_descent import minimise_quadratic
-from jaxml.solvers.nonsmooth.proximal_gradient import step_units
+from jaxml.solvers.nonsmooth.proximal_gradient import momentum_after, step_units
 from jaxml.solvers.nonsmooth.working_set import WorkingSet
 from jaxml.solvers.problem import Point, Problem
 from jaxml.solvers.state import State
@@ -78,8 +78,7 @@ class ProximalNewton:
         if memory.model is not None:
             excess = working_set.excess
             doubt = jnp.where(working_set.misses(problem, found.point), jnp.inf, doubt)
-            if problem.structure.can_recede:  # an old matrix cannot tell an endless slope
-                doubt = jnp.where(jnp.sum(kinks.terms(target).l1 == 0) > 1, jnp.inf, doubt)
+            doubt = doubt_of_old_matrix(problem, doubt, kinks.terms(target).l1 == 0)
             memory = memory._replace(model=working_set.corrected(problem, point, found.point))
         is_exact = jnp.isfinite(doubt + excess)
         decrement = jnp.abs(problem.slope(point, target))
@@ -110,6 +109,11 @@ def minimise_model(
     reach = jnp.where(terms.l1 > 0, reach, jnp.where(jnp.sum(terms.l1 == 0) > 1, jnp.inf, 0))
     doubt = jnp.where(is_safe, 0, 100 * eps(matrix) * reach.max() ** 2)
     return Target(params, jnp.where(is_reached, doubt, jnp.inf), diagonal(matrix) @ point.params**2)
+
+
+def doubt_of_old_matrix(problem: Problem, doubt: Any, is_unpenalised: Array) -> Any:
+    """It cannot tell an endless slope, for which a bias alone is not enough."""
+    return jnp.where(problem.structure.can_recede & (is_unpenalised.sum() > 1), jnp.inf, doubt)
 
 
 def _within(working_set: WorkingSet, problem: Problem, point: Point) -> Target:
@@ -156,7 +160,7 @@ def _accelerate(
         grad = point.grad + multiply(ahead - point.params)
         moved = problem.kinks.prox(ahead - step * grad, step)
         streak = jnp.where((ahead - moved) @ ((moved - params) / step) > 0, 0, streak + 1)
-        return moved, moved + streak / (streak + 3) * (moved - params), streak
+        return moved, moved + momentum_after(streak) * (moved - params), streak
 
     first = point.params, point.params, jnp.zeros_like(point.value)
     return lax.fori_loop(0, steps, improve, first)[0]

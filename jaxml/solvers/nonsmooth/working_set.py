@@ -56,10 +56,8 @@ class WorkingSet(NamedTuple):
 
     def refresh(self, problem: Problem, point: Point) -> tuple["WorkingSet", Array]:
         """Rebuilt if the set or the curvature is out of date. Also gives the passes that took."""
-        is_due, loss = (
-            jnp.isinf(self.built_at) | self.misses(problem, point),
-            problem.objective.loss,
-        )
+        is_due = jnp.isinf(self.built_at) | self.misses(problem, point)
+        loss = problem.objective.loss
         if not problem.structure.quadratic_loss:
             has_moved = self.built_at - point.value > 0.01 * jnp.abs(point.value)
             is_due |= has_moved | (not _samples(problem)) | (loss.convex and not loss.curved)
@@ -94,10 +92,8 @@ class WorkingSet(NamedTuple):
                 return _gram(rows, weight, output), (weight.min()[None], jnp.ones(1, weight.dtype))
             weight, leverage = own.map(lambda batch: (curvature(batch), rough_leverage(batch)))
             # Rows with rare columns are all taken, and no row's chance is very small.
-            wish, size = (
-                jnp.abs(weight).sum(1) * leverage,
-                _sample_size(problem) // problem.rows.devices,
-            )
+            wish = jnp.abs(weight).sum(1) * leverage
+            size = _sample_size(problem) // problem.rows.devices
             drawn, chance = draw(wish + wish.mean() / 4, size, jnp.int32(0))
             rows = lax.map(
                 lambda row: columns(own.take(row[None]))[0],

@@ -33,10 +33,8 @@ class Diagonal:
         def of_batch(batch: Batch) -> Array:
             return feature_sums(self.problem, batch.x, batch.weight[:, None] * batch.y, lambda x: x)
 
-        sums, totals = (
-            survey.rows.with_targets(survey.weight).sum(of_batch, 0 * old[0]),
-            survey.weight.sum(0),
-        )
+        sums = survey.rows.with_targets(survey.weight).sum(of_batch, 0 * old[0])
+        totals = survey.weight.sum(0)
         means = sums * lax.rsqrt(jnp.where(totals > 0, totals, 1))[:, None]
         spread = jnp.maximum(survey.diagonal - means**2, eps(means) ** 0.4 * survey.diagonal)
         inverse = _inverse(spread + survey.ridge)

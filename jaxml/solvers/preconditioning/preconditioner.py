@@ -22,19 +22,12 @@ def _kind(problem: Problem) -> Any:
         return None
     count, width = problem.count, problem.layout.features
     is_wide = width > min(max(2 * count, 256), _LARGEST_MATRIX)
+    if not problem.has_dense_features:
+        return Diagonal(problem)
     # A kernel matrix needs all the rows in one place.
-    if (
-        is_wide
-        and count <= _LARGEST_MATRIX
-        and problem.rows.shards is None
-        and problem.has_dense_features
-    ):
+    if is_wide and count <= _LARGEST_MATRIX and problem.rows.shards is None:
         return Kernel(problem)
-    return (
-        Blocks(problem)
-        if width <= _LARGEST_MATRIX and problem.has_dense_features
-        else Diagonal(problem)
-    )
+    return Blocks(problem) if width <= _LARGEST_MATRIX else Diagonal(problem)
 
 
 class Preconditioner(NamedTuple):
