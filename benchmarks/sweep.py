@@ -54,7 +54,7 @@ def row(name: str) -> str:
 
 def main() -> None:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.sweep"])
+    context.set_forkserver_preload([sweep_plots.__name__])
     print("| Name | Small: first | warm | ratio | Large | first | warm | ratio | Peer | Scores |")
     print("|---|--:|--:|--:|---|--:|--:|--:|---|---|")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:

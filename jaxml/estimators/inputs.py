@@ -13,7 +13,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxml.core.settings import check_count, checked_number
-from jaxml.fitting.inputs import as_finite, as_labels, as_numbers, column_names, read_weights
+from jaxml.fitting.inputs import (
+    as_finite,
+    as_labels,
+    as_numbers,
+    column_names,
+    is_surely_finite,
+    read_weights,
+)
 from jaxml.methods.class_moments import Labelled
 from jaxml.objective import count_rows
 
@@ -23,9 +30,7 @@ _FLOATS = [np.float64, np.float32]
 def _is_clean(estimator: Any, X: Any) -> bool:
     if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype not in _FLOATS:
         return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = X.sum() if X.size < 10_000 else (X @ np.ones(X.shape[1], X.dtype)).sum()
-    return np.isfinite(total) and not hasattr(estimator, "feature_names_in_")
+    return is_surely_finite(X) and not hasattr(estimator, "feature_names_in_")
 
 
 def _validated(estimator: Any, X: Any, dtype: Any = _FLOATS, **options: Any) -> Any:

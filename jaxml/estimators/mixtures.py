@@ -153,6 +153,8 @@ class GaussianMixture(_Mixture):
         require_room(
             8 * entries * X.itemsize, "the covariances", 'use covariance_type="diag", or PCA first'
         )
+        if clusters == 1 and kind.has_matrices and len(X) > 4 * X.shape[1]:
+            X, weight = gaussians.rows_like(X, weight), None
         floor = np.full(X.shape[1], self.settings_for(X, weight)["reg_covar"], X.dtype)
         even = np.full(clusters, 1 / clusters, X.dtype)
         points = kmeans.Points(X, weight, clusters)
@@ -183,7 +185,7 @@ class GaussianMixture(_Mixture):
         steps = choice(
             self, "init_params", {"kmeans": 300, "k-means++": 0, "random_from_data": None}
         )
-        if steps is None:
+        if steps is None or points.clusters == 1:
             return points.drawn(points.clusters, random)
         return kmeans.lloyd(points, points.seeded(random), 1e-4, steps, random).centres
 

@@ -13,7 +13,7 @@ from jaxml.estimators.inputs import count, labelled_rows, more_labelled_rows, nu
 from jaxml.fitting.fit import ConvergenceWarning
 from jaxml.fitting.padding import repeated
 from jaxml.methods.class_moments import Labelled
-from jaxml.methods.perceptron import Plane, Progress, epoch
+from jaxml.methods.perceptron import Progress, epoch
 from jaxml.solvers.status import Status
 
 _LEAST_VISITS = 50_000
@@ -63,45 +63,38 @@ class Perceptron(LinearClassifier):
         return self
 
     def _begin(self, data: Labelled) -> None:
-        weights = np.zeros((data.classes if data.classes > 2 else 1, data.X.shape[1]), data.X.dtype)
-        plane = Plane(weights, weights[:, 0])
-        self._progress = Progress(
-            plane, plane if self.average else None, np.zeros((), weights.dtype)
-        )
+        shape = data.classes if data.classes > 2 else 1, data.X.shape[1] + 1
+        weights = np.zeros(shape, data.X.dtype)
+        self._progress = Progress(weights, weights if self.average else None, weights[0, 0])
         self._random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
     def _train(self, data: Labelled, epochs: int) -> None:
-        progress, dtype = self._progress, self._progress.plane.bias.dtype
+        progress, least, idle, self.status_ = self._progress, np.inf, 0, Status.MAX_STEPS
         rows = np.arange(len(data.X)) if data.weight is None else np.flatnonzero(data.weight)
-        signs = (
-            2 * (data.labels[:, None] == np.arange(data.classes)[-len(progress.plane.bias) :]) - 1
-        )
-        rates = number(self, "eta0", positive=True) * (
-            np.ones(len(data.X)) if data.weight is None else data.weight
-        )
-        # Rows that are never visited let small data of any size share a program.
-        size = max(1 << (len(data.X) - 1).bit_length(), 256) if data.X.size < 2**17 else len(data.X)
-        order, least, idle, self.status_ = np.zeros(size, np.int32), np.inf, 0, Status.MAX_STEPS
-        with precision(dtype):
-            arrays = [
-                jax.device_put(repeated(a.astype(dtype, copy=False), size))
-                for a in (data.X, signs, rates)
-            ]
+        with precision(progress.weights.dtype):
+            arrays = self._on_device(data)
+            order = np.zeros(len(arrays[0]), np.int32)
             for self.n_iter_ in range(1, epochs + 1):
                 order[: len(rows)] = self._random.permutation(rows) if self.shuffle else rows
-                progress, mistakes, loss = epoch(
-                    progress, *arrays, order, len(rows), float(self.fit_intercept)
-                )
+                progress, mistakes, loss = epoch(progress, *arrays, order, len(rows))
                 self.mistakes_, loss = int(mistakes), float(loss) / len(rows)
                 idle = 0 if self.tol is None or loss < least - self.tol else idle + 1
-                least = min(least, loss)
-                if not self.mistakes_ or (
-                    idle >= self.n_iter_no_change and self.n_iter_ * len(rows) >= _LEAST_VISITS
-                ):
+                least, has_seen_enough = min(least, loss), self.n_iter_ * len(rows) >= _LEAST_VISITS
+                if not self.mistakes_ or (idle >= self.n_iter_no_change and has_seen_enough):
                     self.status_ = Status.STOPPED_EARLY if self.mistakes_ else Status.CONVERGED
                     break
         self._progress = progress = jax.tree.map(np.array, progress)
-        self.coef_, self.intercept_ = (
-            progress.plane if progress.delayed is None else progress.average
-        )
+        weights = progress.weights if progress.delayed is None else progress.average
+        self.coef_, self.intercept_ = weights[:, :-1], weights[:, -1]
         self.converged_ = self.status_ == Status.CONVERGED
+
+    def _on_device(self, data: Labelled) -> list[jax.Array]:
+        """X with the bias's column, the signs, and the rates."""
+        weights, ones = self._progress.weights, np.ones(len(data.X), data.X.dtype)
+        X = np.column_stack([data.X, bool(self.fit_intercept) * ones])
+        signs = 2 * (data.labels[:, None] == np.arange(data.classes)[-len(weights) :]) - 1
+        rates = number(self, "eta0", positive=True) * (ones if data.weight is None else data.weight)
+        # Rows that are never visited let small data of any size share a program.
+        size = max(1 << (len(X) - 1).bit_length(), 256) if X.size < 2**17 else len(X)
+        arrays = (array.astype(weights.dtype, copy=False) for array in (X, signs, rates))
+        return [jax.device_put(repeated(array, size)) for array in arrays]

@@ -1,6 +1,7 @@
 """Lossy compression: each row, or each piece of it, as the number of its nearest k-means centre."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
@@ -41,15 +42,19 @@ class ProductQuantizer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
             )
         if count(self, "n_codes") > len(X):
             raise ValueError(f"n_codes={self.n_codes} is more than n_samples = {len(X)}")
-        means = KMeans(
-            self.n_codes, max_iter=self.max_iter, random_state=generator(self.random_state)
-        )
-        self.codebooks_, inertia, self.n_iter_ = [], 0.0, 0
-        with warnings.catch_warnings():  # too few distinct rows are coded without any loss
+        pieces = np.array_split(X, self.n_subvectors, axis=1)
+        seeds = (generator(self.random_state).uniform(size=len(pieces)) * 2**32).astype(int)
+
+        def fitted(piece: np.ndarray, seed: int) -> KMeans:
+            means = KMeans(self.n_codes, max_iter=self.max_iter, random_state=seed)
+            return means.fit(piece, sample_weight=weight)
+
+        # Too few distinct rows are coded without any loss. A narrow piece keeps only one core busy.
+        with warnings.catch_warnings(), ThreadPoolExecutor(2) as pool:
             warnings.simplefilter("ignore", ConvergenceWarning)
-            for piece in np.array_split(X, self.n_subvectors, axis=1):
-                self.codebooks_.append(means.fit(piece, sample_weight=weight).cluster_centers_)
-                inertia, self.n_iter_ = inertia + means.inertia_, max(self.n_iter_, means.n_iter_)
+            fits = list(pool.map(fitted, pieces, seeds))
+        self.codebooks_ = [fit.cluster_centers_ for fit in fits]
+        self.n_iter_, inertia = max(fit.n_iter_ for fit in fits), sum(fit.inertia_ for fit in fits)
         self.distortion_ = inertia / float(len(X) if weight is None else weight.sum())
         self.rate_ = self.n_subvectors * float(np.log2(self.n_codes))
         self._n_features_out = self.n_subvectors

@@ -1,9 +1,11 @@
 """The driver, run from the host in bursts short enough to show progress and to interrupt."""
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +19,7 @@ from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.diagnosis import explain_bad_start
 from jaxml.solvers import driver, verdict
 from jaxml.solvers.driver import Job, Run, Stage
+from jaxml.solvers.newton import CholeskyNewton, Newton
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.state import Solver, takes_minibatches
 from jaxml.solvers.status import Status
@@ -70,6 +73,15 @@ def _require_room(job: Job, init: np.ndarray) -> None:
     require_room(size, what, "use LBFGS(memory=5), Adam, or float32", on_device=True)
 
 
+def _at_once(call: Callable[..., Any], job: Job, init: np.ndarray) -> tuple[Run, Array]:
+    """Most linear fits never need the half of Newton's program that is for singular Hessians."""
+    if type(job.solver) is Newton and job.solver.dense is None and job.problem.structure.linear:
+        run, log = call(_AT_ONCE, replace(job, solver=CholeskyNewton()), init, _MOST_STEPS)
+        if np.asarray(run.state.memory.is_exact):
+            return run, log
+    return call(_AT_ONCE, job, init, _MOST_STEPS)
+
+
 class Outcome(NamedTuple):
     """How a run ended."""
 
@@ -109,9 +121,11 @@ class Bursts:
         self._log: list[np.ndarray] = []
         self.steps = 0
         _require_room(job, init)
-        at_once = not stepwise and job.problem.is_small and not takes_minibatches(job.solver)
-        program, steps = (_AT_ONCE, _MOST_STEPS) if at_once else (_START, None)
-        self._record(*call(program, job, init, steps, from_zero=not (any_start or init.any())))
+        begin = functools.partial(call, from_zero=not (any_start or init.any()))
+        if stepwise or not job.problem.is_small or takes_minibatches(job.solver):
+            self._record(*begin(_START, job, init, None))
+        else:
+            self._record(*_at_once(begin, job, init))
         if self.code == Status.NON_FINITE and not self.steps:
             explain_bad_start(job.problem, np.asarray(self.run.state.point.params))
 

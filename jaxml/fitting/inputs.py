@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
-import narwhals as nw
 import numpy as np
 
 from jaxml.core.pytree import PyTree
@@ -30,13 +29,18 @@ def _is_plain(node: Any) -> bool:
 
 def column_names(X: Any) -> tuple[Any, ...] | None:
     """The columns of a data frame, or None for anything else."""
-    if isinstance(X, np.ndarray) or not nw.dependencies.is_into_dataframe(X):
-        return None
-    return tuple(nw.from_native(X, eager_only=True).columns)
+    frame = None if isinstance(X, np.ndarray) else _as_frame(X)
+    return None if frame is None else tuple(frame.columns)
+
+
+def _as_frame(X: Any) -> Any:
+    import narwhals as nw  # slow to import
+
+    return nw.from_native(X, eager_only=True) if nw.dependencies.is_into_dataframe(X) else None
 
 
 def in_order(frame: Any, columns: tuple[Any, ...]) -> Any:
-    frame = nw.from_native(frame, eager_only=True)
+    frame = _as_frame(frame)
     return frame[:, [frame.columns.index(name) for name in columns]]
 
 
@@ -170,7 +174,7 @@ def as_numbers(name: str, value: Any) -> np.ndarray:
 
 
 def _from_frame(name: str, value: Any) -> np.ndarray:
-    frame = nw.from_native(value, eager_only=True)
+    frame = _as_frame(value)
     columns = [
         as_numbers(f"{name}'s column {c.name!r}", c.to_numpy()) for c in frame.iter_columns()
     ]
@@ -188,12 +192,17 @@ def precision_for(kinds: list[np.dtype]) -> np.dtype:
     return _SINGLE if is_narrow or jax.default_backend() == "tpu" else _DOUBLE
 
 
+def is_surely_finite(array: np.ndarray) -> bool:
+    """A sum needs no mask as large as the array. It may overflow, and so miss a finite one."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(array.sum()))
+
+
 def as_finite(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         floats = np.asarray(array, dtype, order="C")
-        # A sum finds NaN without a mask as large as the array.
-        if not np.isfinite(floats.sum()):
-            require_finite_rows(name, array, dtype)
+    if not is_surely_finite(floats):
+        require_finite_rows(name, array, dtype)
     return floats
 
 

@@ -1,5 +1,6 @@
 """A function of one example, applied to any number of rows."""
 
+import itertools
 import operator
 from collections.abc import Callable, Hashable
 
@@ -10,13 +11,11 @@ from jax.tree_util import Partial
 from jaxml.core.memory import require_room
 from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree
-from jaxml.core.rows import Rows, block_size
+from jaxml.core.rows import block_size
 from jaxml.core.storage.base import Table, slices
 from jaxml.core.storage.sparse import SparseTable
 from jaxml.fitting.padding import repeated
 from jaxml.objective import count_rows
-
-_CALL_BYTES = 2**23
 
 
 def map_rows(
@@ -30,24 +29,26 @@ def map_batches(
     function: Callable[[PyTree], PyTree], X: PyTree, row_bytes: int, version: Hashable = None
 ) -> PyTree:
     """`map_rows` for a function of a block of rows."""
-    count = count_rows(X=X)
-    most = 1 << max(_CALL_BYTES // max(row_bytes, _bytes_a_row(X)), 1).bit_length()
+    count, row_bytes = count_rows(X=X), max(row_bytes, _bytes_a_row(X))
+    most = 1 << (block_size(2**31, row_bytes).bit_length() - 1)
     if count <= most and not any(isinstance(leaf, Table) for leaf in jax.tree.leaves(X)):
-        return _at_once(function, X, row_bytes, version)
+        return jax.tree.map(np.array, _begin(function, X, version)())
+    parts = X.groups(most) if isinstance(X, SparseTable) else slices(count, most)
+    function = jax.tree.map(lambda v: jax.device_put(v) if np.ndim(v) else v, function)
+    begun = ((p, _begin(function, jax.tree.map(operator.itemgetter(p), X), version)) for p in parts)
     whole = None
-    for part in X.groups(most) if isinstance(X, SparseTable) else slices(count, most):
-        found = _at_once(function, jax.tree.map(operator.itemgetter(part), X), row_bytes, version)
+    # The device works on the next part while the host stores this one.
+    for (part, finish), _ in itertools.pairwise(itertools.chain(begun, [None])):
+        found = finish()
         whole = _room_for(count, found) if whole is None else whole
         jax.tree.map(lambda every, own, part=part: every.__setitem__(part, own), whole, found)
     return whole
 
 
 def _bytes_a_row(X: PyTree) -> int:
-    return (
-        0
-        if isinstance(X, SparseTable)
-        else sum(leaf.nbytes // len(leaf) for leaf in jax.tree.leaves(X))
-    )
+    if isinstance(X, SparseTable):
+        return 0
+    return sum(leaf.nbytes // len(leaf) for leaf in jax.tree.leaves(X))
 
 
 def _room_for(count: int, part: PyTree) -> PyTree:
@@ -59,15 +60,14 @@ def _room_for(count: int, part: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: np.empty((count, *leaf.shape[1:]), leaf.dtype), part)
 
 
-def _at_once(
-    function: Callable[[PyTree], PyTree], X: PyTree, row_bytes: int, version: Hashable
-) -> PyTree:
+def _begin(
+    function: Callable[[PyTree], PyTree], X: PyTree, version: Hashable
+) -> Callable[[], PyTree]:
+    """Start the work. What this returns waits for it, and gives views of the results."""
     count = len(jax.tree.leaves(X)[0])
     # Padding to a power of two lets batches of all sizes share a few programs.
-    size = 1 << (count - 1).bit_length()
-    rows = Rows.of(repeated(X, size), None, None, block_size(size, row_bytes))
-    result = _map(function, rows, version)
-    return jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[:count]), result)
+    result = _apply(function, repeated(X, 1 << (count - 1).bit_length()), version)
+    return lambda: jax.tree.map(lambda leaf: np.asarray(leaf)[:count], result)
 
 
 def _each(function: Callable[[PyTree], PyTree], X: PyTree) -> PyTree:
@@ -75,5 +75,5 @@ def _each(function: Callable[[PyTree], PyTree], X: PyTree) -> PyTree:
 
 
 @small_program(static_argnums=2)
-def _map(function: Callable[[PyTree], PyTree], rows: Rows, _: Hashable) -> PyTree:
-    return rows.map(lambda batch: function(batch.x))
+def _apply(function: Callable[[PyTree], PyTree], X: PyTree, _: Hashable) -> PyTree:
+    return function(X)

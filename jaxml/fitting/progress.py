@@ -4,8 +4,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
-from tqdm.auto import tqdm
-
 _QUIET_SECONDS = 2.0
 T = TypeVar("T")
 
@@ -14,6 +12,8 @@ def progress_bar(progress: bool | None, total: int | None, unit: str) -> Any:
     """A bar, or None. By default, at a terminal or in a notebook, once a fit proves long."""
     if not (_is_watched() if progress is None else progress):
         return None
+    from tqdm.auto import tqdm  # slow to import
+
     delay = 0 if progress else _QUIET_SECONDS
     return tqdm(total=total, desc="fit", unit=f" {unit}", delay=delay, leave=False, miniters=0)
 

@@ -10,7 +10,13 @@ from jaxml.core.pytree import PyTree
 from jaxml.core.storage.base import Table
 from jaxml.core.storage.sparse import SparseTable
 from jaxml.fitting.batches import Batches, is_source
-from jaxml.fitting.inputs import precision_for, read_inputs, require, require_finite_rows
+from jaxml.fitting.inputs import (
+    is_surely_finite,
+    precision_for,
+    read_inputs,
+    require,
+    require_finite_rows,
+)
 
 
 class Converted(Table):
@@ -68,9 +74,7 @@ def _sparse(X: Any, dtype: np.dtype) -> SparseTable:
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()
-    with np.errstate(over="ignore", invalid="ignore"):
-        is_finite = np.isfinite(matrix.data.sum()) or np.isfinite(matrix.data).all()
-    if not is_finite:
+    if not (is_surely_finite(matrix.data) or np.isfinite(matrix.data).all()):
         entry = np.isfinite(matrix.data).argmin()
         place = f"{np.searchsorted(matrix.indptr, entry, 'right') - 1}, {matrix.indices[entry]}"
         raise ValueError(f"values must be finite in {dtype}: X[{place}] is {matrix.data[entry]}")

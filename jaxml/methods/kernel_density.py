@@ -17,10 +17,10 @@ from jaxml.core.rows import Batch, Rows
 from jaxml.core.storage.base import parts_of
 from jaxml.fitting.padding import padded
 from jaxml.fitting.prediction import map_batches
+from jaxml.methods.distances import MOST_DIRECT, squares_by_differences, squares_by_product
 
 _BLOCK = 1024
 _QUERY_BYTES = 2**15  # which makes blocks of 128 queries
-_MOST_DIRECT = 4
 _HELD_OUT = 2000
 
 
@@ -77,7 +77,7 @@ class Parzen:
         rounding = np.finfo(X.dtype).eps * (self._extent / bandwidth) ** 2
         by_product = (
             self._bump == "gaussian"
-            and width > _MOST_DIRECT
+            and width > MOST_DIRECT
             and rounding < np.finfo(X.dtype).eps ** 0.55
         )
         origin = self._origin if by_product else 0
@@ -141,12 +141,8 @@ def _log_sums(bumps: _Bumps, asked: tuple[Array, Array]) -> Array:
 
     def squares(X: Array) -> Array:
         if bumps.by_product:
-            mine, theirs = queries * bumps.scale, X * bumps.scale
-            return jnp.sum(mine**2, 1)[:, None] + jnp.sum(theirs**2, 1) - (2 * mine) @ theirs.T
-        if X.shape[1] > _MOST_DIRECT:
-            return jnp.sum(((queries[:, None] - X) * bumps.scale) ** 2, axis=2)
-        pairs = zip(queries.T, X.T, strict=True)
-        return sum((((a[:, None] - b) * bumps.scale) ** 2 for a, b in pairs), 0 * bumps.scale)
+            return squares_by_product(queries * bumps.scale, X * bumps.scale)
+        return squares_by_differences(queries, X, bumps.scale)
 
     def visit(total: Array, batch: Batch) -> tuple[Array, None]:
         terms = BUMPS[bumps.kind].log_height(squares(batch.x)) + jnp.log(batch.weight)

@@ -19,6 +19,7 @@ from jaxml.core.precision import precision
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count, check_number
 from jaxml.fitting.prediction import map_rows
+from jaxml.methods.distances import squares_by_product
 
 Kernel = Callable[[Array, Array], Array]
 
@@ -39,10 +40,8 @@ class RBF:
         """By one product, about the centres' mean, since offsets would cancel."""
         if x.size <= 16:
             return jax.vmap(self, (None, 0))(x, centres)
-        x, centres = x - centres.mean(0), centres - centres.mean(0)
-        return jnp.exp(
-            -self.gamma * jnp.maximum(x @ x + jnp.sum(centres**2, 1) - 2 * (x @ centres.T), 0)
-        )
+        squares = squares_by_product(x - centres.mean(0), centres - centres.mean(0))
+        return jnp.exp(-self.gamma * jnp.maximum(squares, 0))
 
 
 @pytree

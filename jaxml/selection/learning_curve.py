@@ -1,5 +1,7 @@
 """`jaxml.learning_curve`: how the scores change with the number of training rows."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Unpack
 
@@ -10,7 +12,7 @@ from jaxml.fitting.progress import tracked
 from jaxml.fitting.summary import render
 from jaxml.objective import Objective
 from jaxml.selection.family import always
-from jaxml.selection.folds import class_labels, read_folds
+from jaxml.selection.folds import Fold, class_labels, read_folds
 from jaxml.selection.grid import read_values
 from jaxml.selection.report import warn_of_failures
 from jaxml.selection.search import Scores
@@ -63,14 +65,17 @@ def learning_curve(
         orders = [_dealt(fold.train[task.weight[fold.train] > 0], labels, random) for fold in folds]
         counts = _read_sizes(sizes, min(map(len, orders)))
 
-        def trial(count: int, number: int) -> Trial:
-            weights = folds[number]._replace(train=orders[number][:count]).weights(task.weight)
-            return next(hold_out(sweep, [task], metric, weights, is_alone=len(folds) == 1))
+        def on_fold(fold: Fold, order: np.ndarray) -> Iterator[Trial]:
+            start = None
+            for count in counts:
+                weights = fold._replace(train=order[:count]).weights(task.weight)
+                (trial,) = hold_out(sweep, [task], metric, weights, len(folds) == 1, start)
+                yield trial
+                start = trial.start if sweep.starts_warm(task.problem) else None
 
-        cases = [(count, number) for count in counts for number in range(len(folds))]
-        trials = {
-            case: trial(*case) for case in tracked(cases, options.get("progress"), len(cases))
-        }
+        found = itertools.chain.from_iterable(map(on_fold, folds, orders))
+        cases = [(count, number) for number in range(len(folds)) for count in counts]
+        trials = dict(zip(cases, tracked(found, options.get("progress"), len(cases)), strict=True))
     warn_of_failures(
         (end, f"{count} rows, fold {number}") for (count, number), end in trials.items()
     )

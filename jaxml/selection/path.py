@@ -99,7 +99,7 @@ def _least_that_zeroes(sweep: Sweep) -> tuple[float, np.ndarray]:
     for _ in range(8):
         lam = 4 * max(lam, _threshold(sweep, task, params))
         task = sweep.task({"lam": lam})
-        (outcome,) = sweep.solve([task], None, params, tol=np.finfo(sweep.dtype).eps)
+        (outcome,) = sweep.solve([task], None, params, polish=True)
         params = outcome.params
         if task.problem.kinks.value(jnp.asarray(params)) == 0:
             # The margin keeps the first fit at zero in spite of rounding.

@@ -140,20 +140,22 @@ def _checked(metric: Any) -> Callable[..., Any]:
 
 
 def mean(values: np.ndarray, weight: np.ndarray) -> float:
-    total = np.where(weight > 0, values, 0) @ weight.astype(float) / weight.sum(dtype=float)
+    # Not by BLAS, whose threads would stay awake and slow the next fit.
+    total = np.sum(np.where(weight > 0, values, 0) * weight, dtype=float) / weight.sum(dtype=float)
     return np.inf if np.isnan(total) else float(total)
 
 
-def at_once(problem: Problem) -> int:
-    """How many fits to score in one pass."""
-    return _AT_ONCE if problem.structure.linear and problem.structure.outputs <= 16 else 1
+def at_once(problem: Problem, fits: int) -> int:
+    """How many of the `fits` to score in one pass."""
+    is_cheap = problem.structure.linear and problem.structure.outputs <= 16
+    return min(_AT_ONCE, 1 << (fits - 1).bit_length()) if is_cheap else 1
 
 
 def row_values(
-    problem: Problem, rows: Rows, measure: Measure, params: list[np.ndarray]
+    problem: Problem, rows: Rows, measure: Measure, params: list[np.ndarray], width: int = 1
 ) -> list[RowValues]:
-    """For each of `params`, of which there are up to `at_once`."""
-    padded = np.stack(params + params[-1:] * (at_once(problem) - len(params)))
+    """For each of `params`, of which there are up to `width`."""
+    padded = np.stack(params + params[-1:] * (width - len(params)))
     found = _row_values(replace(problem, rows=rows), measure, padded)
     return by_member(jax.tree.map(rows.collected, found))[: len(params)]
 

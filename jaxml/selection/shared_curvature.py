@@ -48,10 +48,12 @@ def can_share(problem: Problem) -> bool:
     )
 
 
-def solve_together(jobs: Sequence[Job], start: np.ndarray) -> list[Outcome | None]:
+def solve_together(jobs: Sequence[Job], start: np.ndarray, is_wide: bool) -> list[Outcome | None]:
     """An outcome that has failed is only a place from which to go on."""
+    # A quadratic loss needs one pass a member, and only to confirm what the matrix predicts.
+    width = (32 if jobs[0].problem.structure.quadratic_loss else 8) if is_wide else 1
     with single_threaded_blas():
-        return [member.outcome for member in _Window(jobs[0].problem, start).solve(jobs)]
+        return [member.outcome for member in _Window(jobs[0].problem, start, width).solve(jobs)]
 
 
 class _Step(NamedTuple):
@@ -93,15 +95,10 @@ class _Member:
 
 
 class _Window:
-    def __init__(self, problem: Problem, start: np.ndarray) -> None:
-        self._problem, structure = problem, problem.structure
-        # A quadratic loss needs one pass a member, and only to confirm what the matrix predicts.
-        self._width = 32 if structure.quadratic_loss else 8
-        self._passes_a_build = 2 + structure.size // 100
+    def __init__(self, problem: Problem, start: np.ndarray, width: int) -> None:
+        self._problem, self._width = problem, width
+        self._passes_a_build = 2 + problem.structure.size // 100
         self._last = self._build(start)
-        self._loss_at_zero = self._last.value
-        if start.any():
-            self._loss_at_zero = self._look([np.zeros_like(start)])[0][0].value
 
     def solve(self, jobs: Sequence[Job]) -> list[_Member]:
         members = [_Member(replace(job, problem=replace(job.problem, rows=None))) for job in jobs]
@@ -153,7 +150,8 @@ class _Window:
         member.point, member.step = point, jax.tree.map(np.asarray, step)
 
     def _build(self, params: np.ndarray) -> Point:
-        (loss, grad, self._matrix), self._weight, least = _curvature(self._problem, params)
+        sums, self._weight, least = _curvature(self._problem, params)
+        self._loss_at_zero, loss, grad, self._matrix = sums
         self._is_convex, self._age = bool(least >= 0), 0
         return Point._make(map(np.asarray, (params, loss, grad)))
 
@@ -168,14 +166,16 @@ class _Window:
 
 @small_program()
 def _curvature(problem: Problem, params: Array) -> tuple[PyTree, Array, Array]:
-    """The loss with its gradient and its Hessian, each row's share in that, and the least share."""
+    """The loss at zero, and here with its gradient and its Hessian; each row's share in that
+    Hessian; and the least share."""
 
     def of_batch(batch: Batch) -> tuple[PyTree, Array]:
         weight = row_curvature(problem, params, batch)[0][:, 0]
         loss, grad = jax.value_and_grad(problem.loss)(params, batch)
-        return (loss, grad, gram(features(problem, batch.x), weight)), weight
+        at_zero = problem.loss(0 * params, batch)
+        return (at_zero, loss, grad, gram(features(problem, batch.x), weight)), weight
 
-    zeros = tuple(jnp.zeros(rank * params.shape, params.dtype) for rank in range(3))
+    zeros = tuple(jnp.zeros(rank * params.shape, params.dtype) for rank in (0, 0, 1, 2))
     sums, weight = problem.rows.fold(of_batch, zeros)
     return sums, weight, weight.min()
 

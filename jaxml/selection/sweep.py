@@ -56,6 +56,8 @@ class Sweep:
         )
         self.dtype = self.data.dtype
         self._data_for = {J.loss.target: self.data}
+        #: Once fits have shared their passes, a lone one uses the same programs.
+        self._is_grid = False
         self._checked: set[Hashable] = set()
         self._moved: tuple[Hashable, Rows] | None = None
 
@@ -104,20 +106,24 @@ class Sweep:
         run: Sequence[Task],
         weight: np.ndarray | None = None,
         start: np.ndarray | None = None,
-        tol: Any = None,
+        polish: bool = False,
     ) -> Iterator[Outcome]:
-        """Tasks that differ in their penalty alone, from `start` or from their own."""
+        """Tasks that differ in their penalty alone, from `start` or from their own.
+
+        With `polish` they go on to working precision.
+        """
         rows, steps = self.rows(run[0], weight), self.options.get("max_steps")
-        tol = self.options.get("tol") if tol is None else tol
         problems = [replace(task.problem, rows=rows) for task in run]
-        jobs = [plan(p, self._solver, tol, steps) for p in problems]
+        jobs = [plan(p, self._solver, self.options.get("tol"), steps) for p in problems]
+        if polish:
+            jobs = [replace(job, rule=job.rule.polishing(self.dtype)) for job in jobs]
         near: Sequence[Outcome | None] = [None] * len(run)
-        # A lone fit joins in only where that spares it the driver's programs.
-        has_neighbours = len(run) > 1 or (
-            start is not None and (weight is not None or problems[0].kinks)
-        )
-        if has_neighbours and self._solver is None and steps is None and can_share(problems[0]):
-            near = solve_together(jobs, run[0].init if start is None else start)
+        self._is_grid |= len(run) > 1
+        # A lone fit gains from a start near its optimum, where one Hessian serves to the end.
+        is_near = start is not None and (weight is not None or bool(problems[0].kinks))
+        is_default = self._solver is None and steps is None
+        if (len(run) > 1 or is_near) and is_default and can_share(problems[0]):
+            near = solve_together(jobs, run[0].init if start is None else start, self._is_grid)
         for task, job, outcome in zip(run, jobs, near, strict=True):
             if outcome is None or outcome.has_failed:
                 start = start if outcome is None else outcome.params

@@ -32,14 +32,16 @@ def hold_out(
     metric: Any,
     weights: tuple[np.ndarray, np.ndarray],
     is_alone: bool = False,
+    start: np.ndarray | None = None,
 ) -> Iterator[Trial]:
     """A run of tasks on one fold. Nothing passes between folds, so held-out rows stay unseen."""
     (train, test), problem, scorer = weights, run[0].problem, Metric(metric, run[0])
-    outcomes = sweep.solve(run, train)
-    while chunk := list(itertools.islice(outcomes, at_once(problem))):
+    outcomes, width = sweep.solve(run, train, start), at_once(problem, len(run))
+    while chunk := list(itertools.islice(outcomes, width)):
         params = [outcome.params for outcome in chunk]
-        found = row_values(problem, sweep.rows(run[0]), scorer.measure, params)
+        found = row_values(problem, sweep.rows(run[0]), scorer.measure, params, width)
         for outcome, values in zip(chunk, found, strict=True):
+            is_a_start = problem.structure.convex and not outcome.has_failed
             yield Trial(
                 training=scorer.score(values, train),
                 held_out=scorer.score(values, test),
@@ -48,7 +50,5 @@ def hold_out(
                 training_loss=mean(values.loss, train),
                 status=outcome.status,
                 has_failed=outcome.has_failed,
-                start=outcome.params
-                if problem.structure.convex and not outcome.has_failed
-                else None,
+                start=outcome.params if is_a_start else None,
             )

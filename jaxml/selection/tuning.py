@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
@@ -32,7 +32,8 @@ from jaxml.selection.report import warn_of_failures
 from jaxml.selection.same_loss import VARIED_LOSS, have_one_loss
 from jaxml.selection.scoring import Measure, Metric
 from jaxml.selection.sweep import Options, Sweep
-from jaxml.solvers.argmin import Solution, argmin
+from jaxml.solvers.argmin import argmin
+from jaxml.solvers.implicit import with_derivative
 from jaxml.solvers.problem import Problem
 from jaxml.solvers.state import takes_minibatches
 from jaxml.solvers.status import Status
@@ -106,11 +107,13 @@ def tune(
         scorer = _Scorer(sweep, task, _measure(metric, task), folds)
         vector, history, has_settled = descend(space, scorer, max_rounds, sweep.dtype)
         best = space.point(vector)
-        score, _ = scorer(best)
+        score, ends, optima = scorer.visits[_key(best)]
         task = sweep.task(best)
-        (refit,) = sweep.solve([task], None, scorer.starts[0] if by == "evidence" else None)
+        (refit,) = sweep.solve(
+            [task], None, optima[0] if by == "evidence" or task.problem.structure.convex else None
+        )
     warn_of_failures([(refit, "the refit")])
-    problems = [f"a fit at the best point ended as {end}" for end in scorer.ends if end != 0]
+    problems = [f"a fit at the best point ended as {end}" for end in ends if end != 0]
     if not has_settled:
         problems.append(
             f"the score was still falling after {len(history)} rounds: raise max_rounds"
@@ -139,16 +142,13 @@ def _measure(metric: Any, task: Task) -> Measure:
 
 @pytree
 class _Inner:
-    """The fit within the search."""
+    """All that the score depends on, besides a point and a fold."""
 
     make: Make
     held: Held | None
     X: PyTree
     y: PyTree
     measure: Measure
-    solver: Any
-    tol: Any
-    max_steps: Any
     version: Hashable = static()
 
 
@@ -157,56 +157,64 @@ class _Scorer:
 
     def __init__(self, sweep: Sweep, task: Task, measure: Measure, folds: list[Any]) -> None:
         rows = task.problem.rows
-        solver, tol, steps = (sweep.options.get(name) for name in ("solver", "tol", "max_steps"))
         version = version_of(sweep.make)
         X, y = jax.device_put((rows.x, rows.y))
-        self._inner = _Inner(sweep.make, task.held, X, y, measure, solver, tol, steps, version)
-        self._task, self._folds = task, folds
-        self.starts = [task.init] * len(folds)
-        self.ends: list[Status] = []
+        self._inner = _Inner(sweep.make, task.held, X, y, measure, version)
+        self._sweep, self._folds = sweep, folds
+        self._starts: list[np.ndarray | None] = [None] * len(folds)
+        #: By `_key`: the score, and each fold's status and last optimum.
+        self.visits: dict[bytes, tuple[float, list[Status], list[Any]]] = {}
 
     def __call__(self, point: dict[str, Any]) -> tuple[float, dict[str, Any]]:
-        task, found, self.ends = self._task, [], []
+        try:
+            found = list(self._on_folds(point))
+        except jax.errors.JAXTypeError as error:
+            error.add_note("tune traces `make`: use jax.numpy on the hyperparameters, and no `if`.")
+            raise
+        except ValueError:
+            if not self.visits:
+                raise
+            return np.inf, point  # the search has stepped out of a hyperparameter's range
+        ends, parts = zip(*jax.device_get(found), strict=True)
+        total = sum(1 if test is None else test.sum(dtype=float) for _, test in self._folds)
+        score, grad = jax.tree.map(lambda *parts: np.sum(parts, 0, float) / total, *parts)
+        self.visits[_key(point)] = float(score), list(map(Status, ends)), list(self._starts)
+        return float(score), grad
+
+    def _on_folds(self, point: dict[str, Any]) -> Iterator[tuple[Status, PyTree]]:
+        task = self._sweep.task(point)
         point = {name: np.asarray(value, task.init.dtype) for name, value in point.items()}
         for number, (train, test) in enumerate(self._folds):
-            init = task.problem.unpack(self.starts[number])
-            try:
-                (score, solution), grad = jax.device_get(
-                    _score(point, self._inner, init, train, test)
-                )
-            except jax.errors.JAXTypeError as error:
-                error.add_note(
-                    "tune traces `make`: use jax.numpy on the hyperparameters, and no `if`."
-                )
-                raise
-            found.append((score, grad))
-            self.ends.append(Status(int(solution.status)))
-            if solution.converged:
-                self.starts[number] = pack(solution.params)
-        total = sum(1 if test is None else test.sum(dtype=float) for _, test in self._folds)
-        score, grad = jax.tree.map(lambda *parts: np.sum(parts, 0, float) / total, *found)
-        return float(score), grad
+            (outcome,) = self._sweep.solve([task], train, self._starts[number], polish=True)
+            if not outcome.has_failed:
+                self._starts[number] = outcome.params
+            optimum = task.problem.unpack(outcome.params)
+            yield outcome.status, _score(point, self._inner, optimum, train, test)
+
+
+def _key(point: dict[str, Any]) -> bytes:
+    return b"".join(np.asarray(value).tobytes() for value in point.values())
 
 
 @Program
-@functools.partial(jax.value_and_grad, has_aux=True)
+@jax.value_and_grad
 def _score(
-    point: dict[str, Array], inner: _Inner, init: PyTree, train: Array, test: Any
-) -> tuple[Array, Solution]:
+    point: dict[str, Array], inner: _Inner, optimum: PyTree, train: Array, test: Any
+) -> Array:
     J = inner.make(**point)
     J = J if inner.held is None else inner.held.objective(J)
     data = inner.X, inner.y
-    solution = argmin(
-        J, init, *data, train, solver=inner.solver, tol=inner.tol, max_steps=inner.max_steps
-    )
-    problem = Problem.of(J, init, *data, train if test is None else test)
-    params = pack(solution.params)
+    problem = Problem.of(J, optimum, *data, train)
+    if problem.has_kinked_loss:  # its derivative needs the solver's multipliers too
+        params = pack(argmin(J, optimum, *data, train).params)
+    else:
+        params = with_derivative(problem, pack(optimum), is_polished=True)
     if test is None:
-        return -differentiable_evidence(problem, params), solution
+        return -differentiable_evidence(problem, params)
 
     def of_batch(batch: Batch) -> Array:
         outputs = jax.vmap(problem.output, (None, 0))(params, batch.x)
         values = jax.vmap(functools.partial(inner.measure, problem))(outputs, batch.y)
         return jnp.sum(batch.weight * values.scores, dtype=params.dtype)
 
-    return problem.rows.sum(of_batch, params[:0].sum()), solution
+    return Problem.of(J, optimum, *data, test).rows.sum(of_batch, params[:0].sum())

@@ -85,7 +85,7 @@ def _solve(job: Job, init: PyTree) -> Solution:
     smooth = replace(job.problem, reference=reference)
     if isinstance(job.solver, AugmentedLagrangian):
         smooth = job.solver.limit(smooth, memory)
-    params = with_derivative(smooth, params)
+    params = with_derivative(smooth, params, is_polished=smooth.is_small)
     value = job.problem.value(params)
     return Solution(job.problem.unpack(params), value, status.astype(int), steps.astype(int), gap)
 

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxml.core.linalg import Operator, conjugate_gradients, eps, equilibrate
 from jaxml.core.precision import full_products
 from jaxml.core.pytree import PyTree
+from jaxml.solvers.curvature import hessian
 from jaxml.solvers.nonsmooth.proximal_gradient import step_units
 from jaxml.solvers.problem import MOST_DENSE, Problem
 from jaxml.solvers.verdict import polished
@@ -22,10 +23,10 @@ def constant(function: Callable[[Array], PyTree], argument: Array) -> PyTree:
     return jax.tree.unflatten(jax.tree.structure(shape), results)
 
 
-def with_derivative(problem: Problem, optimum: Array) -> Array:
+def with_derivative(problem: Problem, optimum: Array, is_polished: bool) -> Array:
     """The same numbers, with the derivative that the optimum has. Unused, that costs nothing."""
     # The derivative is only as accurate as the parameters, which a small gap leaves rough.
-    exact = optimum if problem.is_small else constant(lambda p: polished(problem, p), optimum)
+    exact = optimum if is_polished else constant(lambda p: polished(problem, p), optimum)
     root = _prox_root(problem, exact) if problem.kinks else _gradient_root(problem, exact)
     return _moving_with(optimum, root)
 
@@ -40,9 +41,12 @@ _moving_with.defjvp(lambda values, tangents: (_moving_with(*values), tangents[1]
 
 def _gradient_root(problem: Problem, optimum: Array) -> Array:
     """∇J = 0."""
-    return lax.custom_root(
-        lambda params: problem.evaluate(params).grad, optimum, lambda _, at: at, solve_hessian
-    )
+
+    def form() -> Array:
+        return constant(lambda params: hessian(problem, params, exact=True), optimum)
+
+    solve = functools.partial(solve_hessian, form=form)
+    return lax.custom_root(lambda p: problem.evaluate(p).grad, optimum, lambda _, at: at, solve)
 
 
 def _prox_root(problem: Problem, optimum: Array) -> Array:
@@ -72,12 +76,17 @@ def _prox_root(problem: Problem, optimum: Array) -> Array:
     return scale * lax.custom_root(residual, origin, lambda _, at: at, solve)
 
 
-def solve_hessian(multiply: Operator, target: Array) -> Array:
-    """H⁻¹·target, given products with H. Directions that J ignores get no derivative."""
+def solve_hessian(
+    multiply: Operator, target: Array, form: Callable[[], Array] | None = None
+) -> Array:
+    """H⁻¹·target, given products with H, and perhaps a quicker way to `form` it.
+
+    Directions that J ignores get no derivative.
+    """
 
     def densely(multiply: Operator, target: Array) -> Array:
         identity = jnp.eye(len(target), dtype=target.dtype)
-        scaled, scale = equilibrate(lax.map(multiply, identity, batch_size=32))
+        scaled, scale = equilibrate(form() if form else lax.map(multiply, identity, batch_size=32))
         return scale * (
             jnp.linalg.pinv(scaled, 10 * eps(target), hermitian=True) @ (scale * target)
         )

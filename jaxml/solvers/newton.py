@@ -47,6 +47,7 @@ class Newton:
     dense: bool | None = static(default=None)
 
     patience = 3
+    gives_up = False
 
     def init(self, problem: Problem, params: Array) -> State:
         return self.resume(problem, problem.evaluate(params))
@@ -59,7 +60,7 @@ class Newton:
         )
 
     def step(self, problem: Problem, state: State) -> State:
-        proposal, memory = propose(problem, state.point, state.memory)
+        proposal, memory = propose(problem, state.point, state.memory, self.gives_up)
         decrement = jnp.abs(state.point.grad @ proposal.direction)
         is_rounding = proposal.is_exact & (decrement <= proposal.rounding)
         trials = jnp.where(is_rounding, 1, MOST_TRIALS)
@@ -75,9 +76,19 @@ class Newton:
         return state._replace(gap=jnp.where(is_proved, decrement, jnp.inf))
 
 
-def propose(problem: Problem, point: Point, memory: NewtonMemory) -> tuple[Proposal, NewtonMemory]:
+@pytree
+class CholeskyNewton(Newton):
+    """The same steps for as long as Cholesky serves, from a program half the size. Then it stands
+    still, and its memory is not exact."""
+
+    gives_up = True
+
+
+def propose(
+    problem: Problem, point: Point, memory: NewtonMemory, gives_up: bool = False
+) -> tuple[Proposal, NewtonMemory]:
     if memory.preconditioner is None:
-        return solve_densely(problem, point), memory
+        return solve_densely(problem, point, gives_up), memory
     preconditioner, passes = memory.preconditioner.refresh(problem, point)
     size = jnp.minimum(jnp.abs(point.value), problem.gain(point.value))
     is_near = memory.decrement <= 1e-4 * size + problem.noise(point.value)

@@ -44,8 +44,8 @@ def has_cheap_hessian(problem: Problem) -> bool:
     return problem.is_small or (problem.structure.linear and fits_densely(problem))
 
 
-def solve_densely(problem: Problem, point: Point) -> Proposal:
-    """By Cholesky, unless H is indefinite or too close to singular for that."""
+def solve_densely(problem: Problem, point: Point, gives_up: bool = False) -> Proposal:
+    """By Cholesky. Where H is indefinite or nearly singular, by its spectrum, or it `gives_up`."""
     structure, matrix = problem.structure, hessian(problem, point.params)
     is_finite, matrix = jnp.isfinite(matrix).all(), finite_or_zero(matrix)
     rounding = rounding_level(point, jnp.abs(diagonal(matrix)) @ point.params**2)
@@ -75,6 +75,8 @@ def solve_densely(problem: Problem, point: Point) -> Proposal:
 
     is_safe = diagonal(factor).min() > eps(scale) ** 0.25
     plain = -scale * solve_factored(factor, scale * point.grad), jnp.array(True), jnp.int32(1)
+    if gives_up:
+        return Proposal(jnp.where(is_safe, plain[0], 0), is_safe & is_finite, rounding, plain[2])
     direction, is_exact, passes = when(~is_safe, by_spectrum, scaled, plain)
     return Proposal(direction, is_exact & is_finite, rounding, passes)
 

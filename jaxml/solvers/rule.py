@@ -39,13 +39,18 @@ class Rule(NamedTuple):
         elif not isinstance(max_steps, jax.core.Tracer):
             max_steps = min(check_count("max_steps", max_steps, least=0), 2**31 - 1)
         if tol is None:
-            aim = eps(problem.structure) if problem.is_small else TOL
-            return cls(TOL, aim, aim / 10, max_steps)
+            rule = cls(TOL, TOL, TOL / 10, max_steps)
+            return rule.polishing(problem.structure.dtype) if problem.is_small else rule
         if not isinstance(tol, jax.Array):
             if not isinstance(tol, numbers.Real) or not 0 <= float(tol) < math.inf:
                 raise ValueError(f"tol must be a finite number, zero or more, not {tol!r}")
             tol = float(tol)
         return cls(tol, tol, tol / 10, max_steps)
+
+    def polishing(self, dtype: Any) -> "Rule":
+        """The same promise, from a run that goes on to working precision."""
+        unit = float(jnp.finfo(dtype).eps)
+        return self._replace(aim=unit, slow=unit / 10)
 
     @staticmethod
     def scale(problem: Problem, value: Array) -> Array:

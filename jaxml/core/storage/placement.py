@@ -28,8 +28,9 @@ def to_device(rows: Any, block: int) -> Any:
         return jax.device_put(rows) if fits or rows.dtype.itemsize < 4 else Streamed.of(rows)
     if isinstance(rows, Table):
         return Streamed.of(rows)
-    if rows.ctypes.data % ALIGNMENT == 0 or rows.dtype.itemsize < 4:  # the first is not copied
-        return jax.device_put(rows)
-    if Borrowed.can_hold(rows, block):
+    # Even where it is aligned: an address must not choose the program.
+    if rows.dtype.itemsize >= 4 and Borrowed.can_hold(rows, block):
         return Borrowed.of(rows, block)
-    return Streamed.of(rows) if rows.size >= 2**31 else jax.device_put(rows)
+    is_shared = rows.ctypes.data % ALIGNMENT == 0
+    is_too_long = rows.size >= 2**31 and rows.dtype.itemsize >= 4
+    return Streamed.of(rows) if is_too_long and not is_shared else jax.device_put(rows)

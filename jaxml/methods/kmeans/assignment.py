@@ -14,8 +14,8 @@ from jaxml.core.linalg import eps, noise
 from jaxml.core.precision import precision
 from jaxml.core.rows import Batch, Rows
 from jaxml.fitting.prediction import map_batches
+from jaxml.methods.distances import MOST_DIRECT, scores, squares_by_differences, squares_by_product
 
-_MOST_DIRECT = 4  # columns for which differences are quicker than a product
 _MOST_ONE_HOT = 16  # centres for which a product is quicker than a scatter
 
 
@@ -60,9 +60,11 @@ class Assignment(NamedTuple):
     squares: Array
 
 
-def assign(rows: Rows, centres: Array, known: Array | None = None) -> Assignment:
+def assign(
+    rows: Rows, centres: Array, known: Array | None = None, roughly: bool = False
+) -> Assignment:
     """One pass. Labels that are `known` spare it the search."""
-    nearest = _search(centres, rows.count)
+    nearest = _search(centres, rows.count, roughly)
 
     def of_batch(batch: Batch) -> tuple[Tally, tuple[Array, Array]]:
         labels = nearest(batch.x) if known is None else batch.y
@@ -96,42 +98,47 @@ def _nearest(centres: Array, X: Array) -> Array:
 
 
 def _clipped(centres: Array, X: Array) -> Array:
-    lengths = jnp.sum((X - centres.mean(0)) ** 2, axis=1, keepdims=True)
     return lax.cond(
         are_confusable(centres) if 8 * len(X) >= len(centres) else True,
-        lambda: _by_differences(centres, X),
-        lambda: jnp.maximum(lengths + _scores(centres, X), 0),
+        lambda: squares_by_differences(X, centres),
+        lambda: jnp.maximum(squares_by_product(*_centred(X, centres)), 0),
     )
 
 
-def _search(centres: Array, count: int) -> Callable[[Array], Array]:
+def _search(centres: Array, count: int, roughly: bool = False) -> Callable[[Array], Array]:
     """A function from rows to their nearest centres, for `count` rows in all."""
 
-    def least(distances: Callable[[Array, Array], Array], X: Array) -> Array:
-        return lax.argmin(distances(centres, X), 1, np.int32)
+    def exact(X: Array) -> Array:
+        return lax.argmin(squares_by_differences(X, centres), 1, np.int32)
 
-    exact, quick = functools.partial(least, _by_differences), functools.partial(least, _scores)
-    if centres.shape[1] <= _MOST_DIRECT or 8 * count < len(centres):
+    def quick(X: Array) -> Array:
+        if roughly:
+            return _rough_argmin(squares_by_product(*_centred(X, centres)))
+        return lax.argmin(scores(*_centred(X, centres)), 1, np.int32)
+
+    if (centres.shape[1] <= MOST_DIRECT and not roughly) or 8 * count < len(centres):
         return exact
     return functools.partial(lax.cond, are_confusable(centres), exact, quick)
 
 
-def _by_differences(centres: Array, X: Array) -> Array:
-    if X.shape[1] > _MOST_DIRECT:
-        return jnp.sum((X[:, None] - centres) ** 2, axis=2)
-    squares = ((mine[:, None] - theirs) ** 2 for mine, theirs in zip(X.T, centres.T, strict=True))
-    return functools.reduce(jnp.add, squares)
+def _rough_argmin(values: Array) -> Array:
+    """Each place takes its value's last bits. XLA's `min` is three times as fast as `argmin`."""
+    whole, mask = np.dtype(f"i{values.itemsize}"), (1 << (values.shape[1] - 1).bit_length()) - 1
+    # A zero would become a subnormal number, which the CPU flushes.
+    bits = lax.bitcast_convert_type(values + jnp.finfo(values.dtype).tiny, whole)
+    keys = bits & ~mask | jnp.arange(values.shape[1], dtype=whole)
+    least = lax.bitcast_convert_type(keys, values.dtype).min(1)
+    return (lax.bitcast_convert_type(least, whole) & mask).astype(np.int32)
 
 
-def _scores(centres: Array, X: Array) -> Array:
-    """Squared distances less the row's own squared length, about the centres' mean."""
-    X, centres = X - centres.mean(0), centres - centres.mean(0)
-    return X @ (-2 * centres.T) + jnp.sum(centres**2, axis=1)
+def _centred(X: Array, centres: Array) -> tuple[Array, Array]:
+    return X - centres.mean(0), centres - centres.mean(0)
 
 
 def are_confusable(centres: Array) -> Array:
     """Whether a product's rounding could confuse two, as when tight clusters lie far apart."""
-    lengths = jnp.sum((centres - centres.mean(0)) ** 2, axis=1, keepdims=True)
-    is_near = lengths + _scores(centres, centres) < 1e4 * eps(centres) * lengths
+    centred = centres - centres.mean(0)
+    rounding = 1e4 * eps(centres) * jnp.sum(centred**2, axis=1, keepdims=True)
+    is_near = squares_by_product(centred, centred) < rounding
     marks = jnp.sum(centres * noise(centres.shape[1:], centres.dtype), axis=1)  # equal for copies
     return jnp.any(is_near & (marks != marks[:, None]))

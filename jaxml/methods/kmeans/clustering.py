@@ -34,8 +34,8 @@ def lloyd(points: Points, centres: np.ndarray, tol: float, most: int, random: An
     burst = max(_BURST_PRODUCTS // (points.count * points.width * (points.clusters + 16)), 1)
     steps, has_spare_rows = 0, True
     while True:
-        centres, labels, taken, is_slow = skip_ahead(points.rows, centres, enough, most - steps)
-        steps, found, is_over = steps + taken, assigned(points.rows, centres, labels), is_slow
+        centres, labels, taken, is_over = skip_ahead(points.rows, centres, enough, most - steps)
+        steps, found = steps + taken, assigned(points.rows, centres, labels)
         while not is_over and steps < most and not (has_spare_rows and _has_empty(found)):
             limit = min(burst, most - steps)
             centres, found, *more = _advance(

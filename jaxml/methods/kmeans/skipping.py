@@ -1,4 +1,4 @@
-"""Lloyd's steps on a CPU, which read only the rows that might change their centre."""
+"""Quicker steps of Lloyd's on a CPU: most read only the rows that might change their centre."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxml.core.programs import small_program
 from jaxml.core.rows import Rows
 from jaxml.fitting.blas import single_threaded_blas
+from jaxml.methods import distances
 from jaxml.methods.kmeans.assignment import add_by_label, are_confusable, assign
 from jaxml.methods.kmeans.bounds import Margins, Projected
 
@@ -32,6 +33,8 @@ def skip_ahead(rows: Rows, centres: np.ndarray, enough: float, most: int) -> Ski
     is_small = rows.count * (count + 8) * (width + 8) < _LEAST_WORK or rows.count < 4096
     if is_small or most < 5 or count == 1 or rows.shards or jax.default_backend() != "cpu":
         return Skipped(centres)
+    if width <= 32 <= count <= 1024:
+        return _roughly(rows, centres, enough, most)
     # The bounds must take less room than X.
     kind = Projected if width >= max(128, count) else Margins
     with single_threaded_blas():
@@ -48,6 +51,27 @@ def skip_ahead(rows: Rows, centres: np.ndarray, enough: float, most: int) -> Ski
         if is_slow or steps == most or not changed or np.isnan(shift) or is_wasteful:
             return Skipped(centres, at.labels, steps, is_slow)
         is_slow, steps = shift <= enough, steps + 1
+
+
+def _roughly(rows: Rows, centres: Any, enough: float, most: int) -> Skipped:
+    """For narrow rows and many centres, a rough search of all costs less than bounds do."""
+    labels = jnp.full(rows.count, -1, jnp.int32)
+    for steps in range(most):
+        moved, labels, report = _rough_step(rows, centres, labels)
+        shift, goes_on = jax.device_get(report)
+        if not goes_on:
+            return Skipped(centres, None, steps)
+        centres = moved
+        if shift <= enough:
+            return Skipped(centres, None, steps + 1, True)
+    return Skipped(centres, None, most)
+
+
+@small_program()
+def _rough_step(rows: Rows, centres: Array, before: Array) -> tuple[Any, ...]:
+    tally, labels, _ = assign(rows, centres, roughly=True)
+    moves, goes_on = tally.moves(tally.totals), (labels != before).any() & tally.totals.all()
+    return centres + moves, labels, (jnp.sum(moves**2), goes_on)
 
 
 class _State(NamedTuple):
@@ -82,7 +106,7 @@ def _step(rows: Rows, at: _State) -> tuple[_State, tuple[Array, ...]]:
         index = lax.dynamic_slice_in_dim(queue, chunk * size, size)
         batch = rows.take(jnp.minimum(index, rows.count - 1))
         X = batch.x - origin
-        scores = X @ (-2 * centres.T) + jnp.sum(centres**2, axis=1)
+        scores = distances.scores(X, centres)
         new, old = lax.argmin(scores, 1, jnp.int32), at.labels[index]
         moved = jnp.where((new != old) & (index < rows.count), batch.weight, 0).astype(X.dtype)
         return at._replace(

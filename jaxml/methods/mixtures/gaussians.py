@@ -19,6 +19,7 @@ from jaxml.core.linalg import damped_cholesky, eps, equilibrate
 from jaxml.core.programs import small_program
 from jaxml.core.pytree import PyTree, pytree, static
 from jaxml.methods.class_moments import Labelled
+from jaxml.methods.discriminants import scatter_root
 
 
 @pytree
@@ -256,6 +257,14 @@ class Spherical(Diagonal):
 
 
 with_covariances = small_program()(Gaussians.with_covariances)
+
+
+def rows_like(X: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Two rows a column, with X's mean and covariance, which are all that one Gaussian sees."""
+    data, width = Labelled.one_class(X, weight), X.shape[1]
+    root = scatter_root(data, mean := data.means())
+    spread = np.pad(root, ((0, width - len(root)), (0, 0))) * width**0.5
+    return np.vstack([mean + spread, mean - spread]).astype(X.dtype)
 
 
 def default_floor(X: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
