@@ -95,3 +95,50 @@ def test_a_grid_holds_each_image():
     sheet = plot.images(pictures, list("abcde"), columns=3).images[0].get_array()
     np.testing.assert_array_equal(sheet[-4:, 5:9], pictures[4].reshape(4, 4))
     assert sorted(sheet.compressed()) == list(range(80))
+
+
+def test_the_band_of_a_mean_is_the_posteriors_own_interval():
+    J = jaxml.Objective(lambda p, x: p[0] + p[1] * x, lambda output, y: (output - y) ** 2)
+    x, heights = np.arange(5.0), [0.1, 1.3, 1.7, 3.2, 3.9]
+    post = jaxml.posterior(jaxml.fit(J, x, heights, init=np.zeros(2)), x, heights)
+    band = plot.curve(post, x, heights).collections[0].get_paths()[0].vertices
+    at_zero, expected = band[band[:, 0] == 0, 1], post.interval(lambda p: p[0])
+    np.testing.assert_allclose([at_zero.min(), at_zero.max()], expected[2:])
+    assert band[:, 0].min() == 0 and band[:, 0].max() == 4
+
+
+@pytest.mark.parametrize("names", [["no", "yes"], [1, 2, 5]])
+def test_a_classifiers_curves_are_probabilities(names):
+    labels = np.array(names)[np.argsort(np.argsort(y)) * len(names) // len(y)]
+    model = estimators.LinearDiscriminantAnalysis().fit(FRAME[["b"]], labels)
+    ax = plot.curve(model, FRAME["b"], labels)
+    expected = model.predict_proba(pd.DataFrame({"b": ax.lines[0].get_xdata()}))
+    shown = np.transpose([line.get_ydata() for line in ax.lines])
+    np.testing.assert_allclose(shown, expected[:, len(names) == 2 :])
+    heights = ax.collections[-1].get_offsets()[:, 1].filled(0)
+    np.testing.assert_array_equal(heights, labels == names[-1])
+
+
+def test_a_boundary_draws_every_row():
+    rows, labels = X[:, :2], np.where(y > 1, "high", "low")
+    ax = plot.boundary(estimators.KMeans(3, random_state=0).fit(rows), rows, labels)
+    assert sum(len(marks.get_offsets()) for marks in ax.collections[-2:]) == len(X)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == list(dict.fromkeys(labels))
+
+
+def test_odd_values_do_not_spoil_the_view():
+    J, rates = linear(losses.Squared()), {"calm": 0.3, "wild": 50.0}
+    steps = {name: solvers.GradientDescent(rate) for name, rate in rates.items()}
+    race = jaxml.compare(J, X[:, 0], y, solvers=steps)
+    low, high = plot.convergence(race).get_ylim()
+    assert low < race["calm"].gaps[5] and race["wild"].gaps[0] < high < 1e9
+    colours = np.full((2, 4, 5, 3), 1.02)
+    assert plot.images(colours).images[0].get_array().min() == 1
+    greys = np.array([[[np.nan, 1], [2, 3]]])
+    assert plot.images(greys).images[0].get_clim() == (0, 3)
+    assert plot.images(colours[0]).images[0].get_array().shape == (5, 5, 3)
+    with pytest.raises(ValueError, match="may be one image"):
+        plot.images(np.eye(16))
+    belief = jaxml.BayesianRegression().update(X, y)
+    assert plot.evidence(dict.fromkeys([0, 0.01, 1, 100], belief)).get_xscale() == "symlog"
+    assert len(plot.evidence(dict.fromkeys([1, np.inf], belief)).get_xticks()) == 2

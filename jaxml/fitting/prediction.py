@@ -2,7 +2,8 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -35,14 +36,21 @@ def map_batches(
         return jax.tree.map(np.array, _begin(function, X, version)())
     parts = X.groups(most) if isinstance(X, SparseTable) else slices(count, most)
     function = jax.tree.map(lambda v: jax.device_put(v) if np.ndim(v) else v, function)
-    begun = ((p, _begin(function, jax.tree.map(operator.itemgetter(p), X), version)) for p in parts)
+    begun = (
+        (part, _begin(function, jax.tree.map(operator.itemgetter(part), X), version))
+        for part in parts
+    )
     whole = None
-    # The device works on the next part while the host stores this one.
-    for (part, finish), _ in itertools.pairwise(itertools.chain(begun, [None])):
+    for part, finish in _one_ahead(begun):
         found = finish()
         whole = _room_for(count, found) if whole is None else whole
         jax.tree.map(lambda every, own, part=part: every.__setitem__(part, own), whole, found)
     return whole
+
+
+def _one_ahead(begun: Iterator[Any]) -> Iterator[Any]:
+    """So that the device works on the next part while the host stores this one."""
+    return (first for first, _ in itertools.pairwise(itertools.chain(begun, [None])))
 
 
 def _bytes_a_row(X: PyTree) -> int:

@@ -112,6 +112,13 @@ class Fit:
         }
         return render(facts | more, names, {title: pack(tree) for title, tree in columns.items()})
 
+    def _free_names(self, count: int) -> list[str]:
+        """Of the first parameters that are not fixed."""
+        J, params, held = self.objective, self.params, self._held
+        J, params = (J, params) if held is None else (held.objective(J), held.free(params))
+        with precision(self._structure.dtype):
+            return coefficient_names(J, params, self._structure.x, self.columns, count)
+
     def _map(self, function: Callable[[PyTree], PyTree], X: Any, row_bytes: int = 0) -> PyTree:
         structure = self._structure
         X = read_like(X, structure.x, structure.dtype, self.columns)

@@ -5,9 +5,11 @@ import importlib.util
 if importlib.util.find_spec("matplotlib") is None:
     raise ImportError('jaxml.plot needs matplotlib: install jaxml with its "plot" extra')
 
-from jaxml.plot.beliefs import belief, curve, likelihood
-from jaxml.plot.classifiers import boundary, images
+from jaxml.plot.beliefs import belief, likelihood
+from jaxml.plot.boundaries import boundary
+from jaxml.plot.curves import curve
 from jaxml.plot.searches import evidence, learning_curve, path, validation
+from jaxml.plot.sheets import images
 from jaxml.plot.solvers import convergence, surface
 
 __all__ = [

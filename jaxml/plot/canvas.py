@@ -31,7 +31,7 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any]) -> None:
 
 def around(points: np.ndarray, margin: float) -> np.ndarray:
     """Limits for each column."""
-    low, high = points.min(0), points.max(0)
+    low, high = np.nanmin(points, 0), np.nanmax(points, 0)
     spare = margin * np.where(high > low, high - low, np.maximum(np.abs(high), 1))
     return np.column_stack([low - spare, high + spare])
 

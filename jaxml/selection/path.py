@@ -18,7 +18,7 @@ from jaxml.fitting.result import Fit
 from jaxml.fitting.task import Task
 from jaxml.objective import Objective, count_rows
 from jaxml.selection.family import Single
-from jaxml.selection.grid import read_values
+from jaxml.selection.grid import describe, read_values
 from jaxml.selection.report import warn_of_failures
 from jaxml.selection.sweep import Options, Sweep, runs
 from jaxml.solvers.problem import Problem
@@ -44,7 +44,8 @@ class Path(Sequence[Fit]):
 
     def __repr__(self) -> str:
         converged = sum(fit.converged for fit in self.fits)
-        return f"Path(lams={self.lams[0]} to {self.lams[-1]}, {converged} of {len(self)} converged)"
+        ends = f"{describe({'lam': self.lams[0]})} to {describe({'lam': self.lams[-1]})}"
+        return f"Path({ends}, {converged} of {len(self)} converged)"
 
 
 def path(

@@ -148,7 +148,7 @@ def mean(values: np.ndarray, weight: np.ndarray) -> float:
 def at_once(problem: Problem, fits: int) -> int:
     """How many of the `fits` to score in one pass."""
     is_cheap = problem.structure.linear and problem.structure.outputs <= 16
-    return min(_AT_ONCE, 1 << (fits - 1).bit_length()) if is_cheap else 1
+    return _AT_ONCE if is_cheap and fits > 1 else 1
 
 
 def row_values(
