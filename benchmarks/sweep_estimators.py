@@ -1,12 +1,12 @@
 """The sweep's estimators. A job fits, and then scores or transforms 1,000 more rows."""
 
+import importlib.util
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import sklearnex
 from sklearn import cluster, linear_model, mixture, model_selection, neighbors
 from sklearn.base import is_classifier, is_regressor
 from sklearn.kernel_approximation import Nystroem
@@ -25,11 +25,10 @@ LARGE, MIDDLING = (120_000, 80), (25_000, 40)
 _NETWORK = {"max_iter": 5, "random_state": 0}
 _SEEDED = {"random_state": 0}
 _NAMESAKES = dict(all_estimators())
-_INTELEX = {
-    name: patch[2]
-    for patch in sklearnex.get_patch_map().values()
-    if isinstance(patch[2], type) and (name := patch[1]) in _NAMESAKES
-}
+_INTELEX = {}
+if importlib.util.find_spec("sklearnex"):
+    _PATCHES = importlib.import_module("sklearnex").get_patch_map().values()
+    _INTELEX = {name: own for _, name, own, _ in _PATCHES}
 
 
 def problem(rows: int, columns: int, has_classes: bool) -> tuple[np.ndarray, np.ndarray]:

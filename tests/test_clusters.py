@@ -23,8 +23,13 @@ def low_rank(rows, columns):
 
 @pytest.mark.parametrize(
     "X, k",
-    [(blobs()[0], 6), (blobs(30_000, 12, cluster_std=4)[0], 20), (low_rank(8000, 130), 12)],
-    ids=["plain", "margins", "projected"],
+    [
+        (blobs()[0], 6),
+        (blobs(30_000, 12, cluster_std=4)[0], 20),
+        (low_rank(8000, 130), 12),
+        (blobs(20_000, 8, cluster_std=4)[0], 50),
+    ],
+    ids=["plain", "margins", "projected", "rough"],
 )
 def test_the_steps_are_lloyds_whichever_rows_are_skipped(X, k):
     weight = np.random.default_rng(0).integers(0, 3, len(X))

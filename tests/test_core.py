@@ -39,7 +39,7 @@ def test_borrowed_rows_are_the_rows_at_any_address(offset):
     rows = Rows.of(X, None, None, 300_000).on_device()
     if jax.default_backend() == "cpu":
         assert isinstance(rows.x, Borrowed)  # or an address would choose the program
-        assert np.shares_memory(np.asarray(rows.x.middle if offset else rows.x), X)
+        assert np.shares_memory(np.asarray(rows.x.middle), X)
     index = np.array([0, 5, 599_999, 600_000, 777_777, count - 600_001, count - 600_000, count - 1])
     every, some = jax.jit(lambda rows: (rows.map(lambda b: b.x), rows.take(index).x))(rows)
     assert_array_equal(every, X)

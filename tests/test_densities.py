@@ -206,3 +206,14 @@ def test_a_gaussian_finds_cardios_outliers(data_dir):
     cardio = loadmat(data_dir / "odds/cardio.mat")
     scores = ours.DensityOutlierDetector().fit(cardio["X"]).training_scores_
     assert roc_auc_score(cardio["y"].ravel(), -scores) > 0.88
+
+
+def test_one_gaussian_has_the_weighted_moments():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 4)) @ random.normal(size=(4, 4)) + [0, 1e6, 0, 0]
+    X[:, 3], weight = 7, random.integers(0, 4, 500)
+    model = ours.GaussianMixture(reg_covar=1e-6).fit(X, sample_weight=weight)
+    covariance = np.cov(X.T, fweights=weight, bias=True) + 1e-6 * np.eye(4)
+    np.testing.assert_allclose(model.means_[0], np.average(X, 0, weight), rtol=1e-12)
+    np.testing.assert_allclose(model.covariances_[0], covariance, atol=1e-8)
+    assert model.lower_bound_ == pytest.approx(np.average(model.score_samples(X), weights=weight))

@@ -355,3 +355,27 @@ def test_refusals():
         jaxml.tune(lambda lam: ridge(0 * lam), X, y, {"lam": 1.0})
     with pytest.raises(TypeError, match="no option weights"):
         cross_validate(ridge(1.0), X, y, weights=y)
+
+
+def test_tune_on_many_rows_ends_at_the_least_of_scikit_learns_scores():
+    X, y = sample(LOGISTIC, 6000, 80)
+    folds = sk.KFold(2)
+    tuned = jaxml.tune(lambda lam: linear(LOGISTIC, lam), X, y, {"lam": 1.0}, cv=folds)
+
+    def score(lam):
+        peer = linear_model.LogisticRegression(C=1 / lam, solver="newton-cholesky", tol=1e-10)
+        return -sk.cross_val_score(peer, X, y, cv=folds, scoring="neg_log_loss").mean()
+
+    lower, best, upper = (score(tuned.best["lam"] * factor) for factor in (0.95, 1, 1.05))
+    assert tuned.converged and len(tuned.history) < 15
+    assert tuned.score == pytest.approx(best, rel=1e-8) and best < min(lower, upper)
+
+
+def test_tune_stays_within_a_numbers_own_range():
+    X, y = sample(SQUARED)
+
+    def make(share):
+        return jaxml.Objective(models.Linear(), SQUARED, penalties.ElasticNet(50.0, share))
+
+    tuned = jaxml.tune(make, X, y + 9 * X[:, 0], {"share": 0.5})
+    assert 0.9 < tuned.best["share"] <= 1

@@ -17,7 +17,7 @@ from jaxml.fitting.blas import single_threaded_blas
 #: The features of a slice of the rows.
 Design = Callable[[slice], np.ndarray]
 MOST_COLUMNS = 8192
-_BLOCK_ENTRIES = 2**21
+_BLOCK_ENTRIES = 2**18
 
 
 def gram_root(design: Design, count: int, width: int, weight: np.ndarray | None) -> np.ndarray:

@@ -33,6 +33,8 @@ def boundary(
     chances, classes = _chances(model, like(X, points.reshape(-1, 2), model), labels)
     # Labels that the model does not know, as a clustering knows none, follow its own.
     every = list(dict.fromkeys([*classes.tolist(), *([] if labels is None else labels.tolist())]))
+    if len(every) > _MOST_CLASSES:
+        raise ValueError(f"a boundary is for up to {_MOST_CLASSES} classes, not {len(every)}")
     colours = colormaps["tab10" if len(every) <= 10 else "tab20"](np.arange(len(every)) % 20)
     ax = axes(ax)
     _shade(ax, points, chances, colours[: len(classes), :3])
@@ -43,7 +45,8 @@ def boundary(
             for label, colour in zip(every, colours, strict=True)
             if (is_own := labels.astype(object) == label).any()
         }
-        legend(ax, list(marks.values()), list(marks))
+        if len(marks) <= 20:  # past which the colours repeat
+            legend(ax, list(marks.values()), list(marks))
     ax.set(xlim=limits[0], ylim=limits[1])
     return name_axes(ax, *(column_names(X) or ("x₁", "x₂")))
 

@@ -105,6 +105,8 @@ def descend(
         low = np.maximum(space.lower, vector - space.stride)
         high = np.minimum(space.upper, vector + space.stride)
         settings = {"maxfun": max_rounds - len(tried), "ftol": max(precision, 1e-6), "maxls": 8}
+        negligible = 1e-4 * (first - value)  # a gain, over a whole stride
+        settings["gtol"] = max(negligible / unit / space.stride.max(), 1e-5)
         end = minimize(scaled, vector, jac=True, bounds=Bounds(low, high), options=settings)
         before, vector = value, min(end.x, vector, key=lambda at: look(at)[0])
         value = look(vector)[0]

@@ -71,7 +71,9 @@ def learning_curve(
                 weights = fold._replace(train=order[:count]).weights(task.weight)
                 (trial,) = hold_out(sweep, [task], metric, weights, len(folds) == 1, start)
                 yield trial
-                start = trial.start if sweep.starts_warm(task.problem) else None
+                # With few rows there are many optima, and the start would choose among them.
+                is_safe = count >= 2 * len(task.init) and sweep.starts_warm(task.problem)
+                start = trial.start if is_safe else None
 
         found = itertools.chain.from_iterable(map(on_fold, folds, orders))
         cases = [(count, number) for number in range(len(folds)) for count in counts]
