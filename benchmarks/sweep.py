@@ -21,10 +21,10 @@ SMALL = 700, 12
 
 
 def timed(job: Job) -> tuple[Any, float, float]:
-    """The result, the first call, and the median of half a second of warm calls."""
+    """The result, the first call, and the median of the warm ones: three or more, or 2 s of them."""
     time.sleep(0.2)  # until the last contender's threads are idle
     times: list[float] = []
-    while sum(times[1:]) < 0.5:
+    while sum(times[1:]) < (2 if len(times) < 4 else 0.5):
         began = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - began)

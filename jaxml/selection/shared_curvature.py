@@ -152,7 +152,7 @@ class _Window:
     def _build(self, params: np.ndarray) -> Point:
         sums, self._weight, least = _curvature(self._problem, params)
         self._loss_at_zero, loss, grad, self._matrix = sums
-        self._is_convex, self._age = bool(least >= 0), 0
+        self._is_convex, self._age = float(least) >= 0, 0
         return Point._make(map(np.asarray, (params, loss, grad)))
 
     def _look(self, params: list[np.ndarray]) -> list[tuple[Point, float]]:

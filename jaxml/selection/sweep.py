@@ -119,10 +119,9 @@ class Sweep:
             jobs = [replace(job, rule=job.rule.polishing(self.dtype)) for job in jobs]
         near: Sequence[Outcome | None] = [None] * len(run)
         self._is_grid |= len(run) > 1
-        # A lone fit gains from a start near its optimum, where one Hessian serves to the end.
-        is_near = start is not None and (weight is not None or bool(problems[0].kinks))
         is_default = self._solver is None and steps is None
-        if (len(run) > 1 or is_near) and is_default and can_share(problems[0]):
+        is_worthwhile = len(run) > 1 or _suits_one_hessian(problems[0], start, weight)
+        if is_default and is_worthwhile and can_share(problems[0]):
             near = solve_together(jobs, run[0].init if start is None else start, self._is_grid)
         for task, job, outcome in zip(run, jobs, near, strict=True):
             if outcome is None or outcome.has_failed:
@@ -136,6 +135,13 @@ class Sweep:
     def starts_warm(self, problem: Problem) -> bool:
         """Elsewhere the answer depends on the start, and must be the one that `fit` gives."""
         return problem.structure.linear and not takes_minibatches(self._solver)
+
+
+def _suits_one_hessian(problem: Problem, start: Any, weight: Any) -> bool:
+    """For a lone fit: a fold's that starts near its optimum or has a quick Hessian, or a path's."""
+    if weight is None:
+        return start is not None and bool(problem.kinks)
+    return start is not None or problem.has_quick_hessian
 
 
 def runs(tasks: Sequence[Task], points: Sequence[Point]) -> list[list[int]]:

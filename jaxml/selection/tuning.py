@@ -109,9 +109,8 @@ def tune(
         best = space.point(vector)
         score, ends, optima = scorer.visits[_key(best)]
         task = sweep.task(best)
-        (refit,) = sweep.solve(
-            [task], None, optima[0] if by == "evidence" or task.problem.structure.convex else None
-        )
+        has_start = by == "evidence" or task.problem.structure.convex
+        (refit,) = sweep.solve([task], task.weight, optima[0] if has_start else None)
     warn_of_failures([(refit, "the refit")])
     problems = [f"a fit at the best point ended as {end}" for end in ends if end != 0]
     if not has_settled:

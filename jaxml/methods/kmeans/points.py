@@ -12,6 +12,7 @@ from jaxml.core.precision import precision
 from jaxml.core.programs import small_program
 from jaxml.core.rows import Rows
 from jaxml.core.storage.shards import Shards
+from jaxml.fitting.blas import single_threaded_blas
 from jaxml.fitting.padding import ready
 from jaxml.methods.kernels import draw_rows
 from jaxml.methods.kmeans.assignment import assign
@@ -86,6 +87,7 @@ def _draw(rows: Rows, squares: Array, marks: Array) -> tuple[Array, Array]:
     return rows.take(index).x, squares[index]
 
 
+@single_threaded_blas()
 def _grown(
     centres: np.ndarray, count: int, pool: np.ndarray, weight: Any, random: Any, until: float = 0
 ) -> np.ndarray:
