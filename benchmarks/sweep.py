@@ -21,7 +21,7 @@ SMALL = 700, 12
 
 
 def timed(job: Job) -> tuple[Any, float, float]:
-    """The result, the first call, and the median of the warm ones: three or more, or 2 s of them."""
+    """The result, the first call, and the median of three or more warm ones, or of 2 s of them."""
     time.sleep(0.2)  # until the last contender's threads are idle
     times: list[float] = []
     while sum(times[1:]) < (2 if len(times) < 4 else 0.5):
