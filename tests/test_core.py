@@ -52,7 +52,7 @@ def test_row_size_follows_the_intermediates():
     assert bytes_per_row(jax.jit(lambda W, x: jnp.sum(x[:, None] * W, 0)), W, x) == 4000
 
 
-@pytest.mark.parametrize("size", [5, 601])
+@pytest.mark.parametrize("size", [5, 500, 601])
 def test_gram_and_inverse_root(size):
     random = np.random.default_rng(0)
     rows = random.normal(size=(2 * size, size)) * np.logspace(-4, 4, size)

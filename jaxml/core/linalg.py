@@ -33,10 +33,14 @@ def gram(rows: Array, weight: Array) -> Array:
     weighted, width = (rows * weight[:, None]).T, rows.shape[1]
     if width < 256:
         return weighted @ rows
-    edges = np.linspace(0, width, 4, dtype=int)
-    bands = [weighted[start:stop] @ rows[:, :stop] for start, stop in itertools.pairwise(edges)]
-    lower = jnp.vstack([jnp.pad(band, ((0, 0), (0, width - band.shape[1]))) for band in bands])
-    return jnp.where(np.arange(width)[:, None] >= jnp.arange(width), lower, lower.T)
+    parts = [slice(*ends) for ends in itertools.pairwise(np.linspace(0, width, 4, dtype=int))]
+    bands = [weighted[part] @ rows[:, : part.stop] for part in parts]
+
+    # Block by block: on a mask between a matrix and its transpose, XLA's CPU compiler can hang.
+    def block(i: int, j: int) -> Array:
+        return bands[i][:, parts[j]] if j <= i else block(j, i).T
+
+    return jnp.block([[block(i, j) for j in range(3)] for i in range(3)])
 
 
 def secant_update(matrix: Array, move: Array, change: Array) -> Array:
