@@ -22,6 +22,14 @@ def room_for_programs():
         Program._load, Program._drops = float("inf"), 0
 
 
+@pytest.fixture(autouse=True, scope="session")
+def options_as_on_a_gpu():
+    """So that a program that is nested, and does not say so, fails on a CPU too."""
+    from jaxml.core.programs import _COMPILER_OPTIONS
+
+    _COMPILER_OPTIONS["cpu"] = _COMPILER_OPTIONS["gpu"]
+
+
 @pytest.fixture(autouse=True)
 def no_open_figures():
     yield

@@ -188,8 +188,8 @@ class Bursts:
 
     def _record(self, run: Run, log: Array) -> None:
         before, self.run = self.steps, run
-        rows = np.asarray(log.block_until_ready())  # the one wait: the rest are there too
-        self.code, self.steps = np.asarray(run.code).item(), np.asarray(run.steps).item()
+        rows, code, steps = jax.device_get((log, run.code, run.steps))  # the one wait
+        self.code, self.steps = code.item(), steps.item()
         self._log.append(rows[bool(self._log) : self.steps - before + 1].copy())
 
 

@@ -1,6 +1,8 @@
 """Data as users hold them, made into checked NumPy arrays of one precision."""
 
+import os
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,6 +12,7 @@ from jaxml.core.pytree import PyTree
 from jaxml.core.storage.base import parts_of
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_BYTES_A_THREAD, _CORES = 2**23, min(os.cpu_count() or 1, 8)
 
 
 def map_arrays(function: Callable[[str, Any], Any], name: str, tree: PyTree) -> PyTree:
@@ -194,8 +197,15 @@ def precision_for(kinds: list[np.dtype]) -> np.dtype:
 
 def is_surely_finite(array: np.ndarray) -> bool:
     """A sum needs no mask as large as the array. It may overflow, and so miss a finite one."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return bool(np.isfinite(array.sum()))
+
+    def has_finite_sum(part: np.ndarray) -> bool:
+        return bool(np.isfinite(np.einsum(part, range(part.ndim), [])))  # quicker than sum
+
+    threads = min(array.nbytes // _BYTES_A_THREAD, _CORES)
+    if threads < 2:
+        return has_finite_sum(array)
+    with ThreadPoolExecutor(threads) as pool:
+        return all(pool.map(has_finite_sum, np.array_split(array, threads)))
 
 
 def as_finite(name: str, array: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The traced way to solve: `argmin` works under `jit`, `vmap` and `grad`."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -75,7 +76,7 @@ def argmin(
     return _solve(plan(problem, solver, tol, max_steps), init)
 
 
-@Program
+@functools.partial(Program, nests=True)
 def _solve(job: Job, init: PyTree) -> Solution:
     def find(first: Array) -> PyTree:
         run = _run(job, first)

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jaxml.core.linalg import eps
+from jaxml.core.linalg import diagonal, eps
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count
 from jaxml.solvers.line_search import line_search
@@ -62,26 +63,25 @@ class LBFGS:
         return State(found.point, after, passes + found.passes, failed & (memory.stored == 0))
 
     def _solve(self, problem: Problem, memory: _Memory, grad: Array) -> Array:
-        """The two-loop recursion: the estimate of H⁻¹, times the gradient."""
-        pairs = jnp.minimum(memory.stored, self.memory)
+        """The estimate of H⁻¹, times the gradient.
 
-        def pair(age: Array) -> tuple[Array, Array]:
-            slot = (memory.stored - 1 - age) % self.memory
-            return memory.moves[slot], memory.changes[slot]
+        Each loop of the two-loop recursion is one triangular solve. A GPU would wait for the host
+        at every turn of a loop.
+        """
+        ages = jnp.arange(self.memory)
+        slots = (memory.stored - 1 - ages) % self.memory  # of each age, and the age of each slot
+        is_kept = ages < memory.stored
+        products = (memory.moves @ memory.changes.T)[slots][:, slots]
+        products = jnp.where(is_kept & is_kept[:, None], products, ages == ages[:, None])
 
-        def backward(age: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            (vector, shares), (move, change) = carry, pair(age)
-            share = move @ vector / (move @ change)
-            return vector - share * change, shares.at[age].set(share)
+        def solved(per_slot: Array, trans: str) -> Array:
+            target = jnp.where(is_kept, per_slot[slots], 0)
+            return jax.scipy.linalg.solve_triangular(products, target, trans, lower=True)[slots]
 
-        def forward(index: Array, vector: Array) -> Array:
-            move, change = pair(age := pairs - 1 - index)
-            return vector + (shares[age] - change @ vector / (move @ change)) * move
-
-        vector, shares = lax.fori_loop(
-            0, pairs, backward, (grad, jnp.zeros_like(memory.moves[:, 0]))
-        )
-        return lax.fori_loop(0, pairs, forward, _first_guess(problem, memory, vector))
+        shares = solved(memory.moves @ grad, "N")
+        vector = _first_guess(problem, memory, grad - shares @ memory.changes)
+        missing = diagonal(products)[slots] * shares - memory.changes @ vector
+        return vector + solved(missing, "T") @ memory.moves
 
 
 def _first_guess(problem: Problem, memory: _Memory, vector: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -52,6 +53,8 @@ class Survey(NamedTuple):
             diagonal, ridge = self.diagonal.mean(0)[None], self.ridge.mean(0)[None]
             mean = self._replace(weight=weight, diagonal=diagonal, ridge=ridge)
             return factor(mean, jnp.int32(0))[None]
+        if jax.default_backend() != "cpu":  # where one factorisation leaves most of the cores idle
+            return jax.vmap(lambda output: factor(self, output))(jnp.arange(len(old)))
         # At a start from zero all outputs are alike, and one factor serves for all.
         alike = jnp.allclose(self.weight, self.weight[:, :1], atol=0)
         alike &= (self.ridge == self.ridge[:1]).all()
