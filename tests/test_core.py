@@ -9,6 +9,7 @@ from jaxml.core.linalg import conjugate_gradients, gram, inverse_root
 from jaxml.core.rows import Rows
 from jaxml.core.storage.borrowed import Borrowed
 from jaxml.core.tracing import abstract, bytes_per_row
+from jaxml.fitting.inputs import is_surely_finite
 
 
 def test_classes_with_equal_fields_have_different_treedefs():
@@ -76,3 +77,11 @@ def test_conjugate_gradients_solve_or_stop_at_negative_curvature():
     assert_allclose(end.solution, [0.5, 0.25], rtol=1e-6)
     end, is_solved = solve(2.0, -1.0)
     assert not is_solved and end.curvature < 0
+
+
+@pytest.mark.parametrize("row", [0, 2**21, -1])
+def test_nan_is_found_in_any_part_of_a_large_array(row):
+    array = np.ones((2**22, 1))
+    assert is_surely_finite(array)
+    array[row] = np.nan
+    assert not is_surely_finite(array)

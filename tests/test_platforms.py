@@ -13,6 +13,7 @@ import pytest
 import jaxml
 from jaxml import losses, models, penalties, solvers
 from jaxml.core.programs import Program
+from jaxml.core.storage import placement
 from jaxml.fitting import bursts
 from tests.helpers import Reference, linear, sample
 
@@ -70,6 +71,14 @@ def test_on_a_tpu_a_fit_needs_no_float64_and_moves_its_data_once(monkeypatch):
         and seen[-1] is resident
     )
     np.testing.assert_array_equal(fit.predict(resident), fit.predict(X))
+
+
+def test_on_a_gpu_x_crosses_in_parts_and_the_outputs_are_factorised_together(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(placement, "_ALWAYS_COPIED", 0)
+    X, y = sample(losses.Softmax(), 1001, 60)
+    fit = jaxml.fit(linear(losses.Softmax(), 1.0), X, y, solver=solvers.LBFGS())
+    assert fit.steps < 20 and Reference(losses.Softmax(), X, y, 1.0).gap(fit) < 1e-6
 
 
 def test_fits_from_several_threads_in_both_precisions():

@@ -159,3 +159,24 @@ def test_a_solver_of_ones_own_is_two_methods():
     result = fit(linear(losses.Squared()), X, y, solver=Descent(0.5))
     assert result.converged
     assert Reference(losses.Squared(), X, y).gap(result) < 1e-12
+
+
+def test_lbfgs_steps_along_the_dense_update_of_its_last_pairs():
+    X, y = sample(losses.Logistic(), 100, 8)
+    J, solver = linear(losses.Logistic(), 0.5), LBFGS(memory=3, precondition=False)
+    gradient = Reference(losses.Logistic(), X, y, 0.5).evaluate
+    track = [np.zeros(9)]
+    for steps in range(1, 8):
+        with pytest.warns(jaxml.ConvergenceWarning):
+            params = fit(J, X, y, solver=solver, max_steps=steps, tol=1e-15).params
+        track.append(np.append(params["bias"], params["weights"]))
+    grads = [gradient(params)[1].ravel() for params in track]
+    moves, changes = np.diff(track, axis=0), np.diff(grads, axis=0)
+    for step in range(1, 7):
+        pairs = list(zip(moves[:step], changes[:step], strict=True))[-3:]
+        inverse = np.eye(9) * (pairs[-1][0] @ pairs[-1][1]) / (pairs[-1][1] @ pairs[-1][1])
+        for move, change in pairs:
+            left = np.eye(9) - np.outer(move, change) / (move @ change)
+            inverse = left @ inverse @ left.T + np.outer(move, move) / (move @ change)
+        expected = -inverse @ grads[step]
+        assert_allclose(*(v / np.linalg.norm(v) for v in (moves[step], expected)), atol=1e-7)

@@ -18,6 +18,7 @@ from jaxml.solvers.state import State
 class _Memory(NamedTuple):
     moves: Array  # a ring of the latest changes of the parameters
     changes: Array  # and of the gradient
+    products: Array  # of each move with its own change and the later ones
     stored: Array  # pairs stored since the last reset
     preconditioner: Preconditioner | None
 
@@ -40,7 +41,9 @@ class LBFGS:
         ring = jnp.zeros((self.memory, len(params)), params.dtype)
         has_structure = self.precondition and problem.structure.layout is not None
         preconditioner = Preconditioner.empty(problem) if has_structure else None
-        return State(problem.evaluate(params), _Memory(ring, ring, jnp.int32(0), preconditioner))
+        products = jnp.zeros((self.memory, self.memory), params.dtype)
+        memory = _Memory(ring, ring, products, jnp.int32(0), preconditioner)
+        return State(problem.evaluate(params), memory)
 
     def step(self, problem: Problem, state: State) -> State:
         point, memory, passes = state.point, state.memory, jnp.int32(0)
@@ -55,8 +58,10 @@ class LBFGS:
         move, change = found.point.params - point.params, found.point.grad - point.grad
         is_curved = move @ change > eps(move) * jnp.abs(move @ point.grad)
         slot, failed = memory.stored % self.memory, found.length == 0
+        moves = memory.moves.at[slot].set(move)
         after = memory._replace(
-            moves=memory.moves.at[slot].set(move),
+            moves=moves,
+            products=memory.products.at[:, slot].set(moves @ change),
             changes=memory.changes.at[slot].set(change),
             stored=jnp.where(is_curved, memory.stored + 1, 0),
         )
@@ -71,7 +76,7 @@ class LBFGS:
         ages = jnp.arange(self.memory)
         slots = (memory.stored - 1 - ages) % self.memory  # of each age, and the age of each slot
         is_kept = ages < memory.stored
-        products = (memory.moves @ memory.changes.T)[slots][:, slots]
+        products = memory.products[slots][:, slots]
         products = jnp.where(is_kept & is_kept[:, None], products, ages == ages[:, None])
 
         def solved(per_slot: Array, trans: str) -> Array:
