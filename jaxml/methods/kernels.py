@@ -18,6 +18,7 @@ from jaxml.core.memory import require_room
 from jaxml.core.precision import precision
 from jaxml.core.pytree import pytree, static
 from jaxml.core.settings import check_count, check_number
+from jaxml.fitting.inputs import is_surely_finite
 from jaxml.fitting.prediction import map_rows
 from jaxml.methods.distances import squares_by_product
 
@@ -70,7 +71,7 @@ def expansion(kernel: Kernel, X: np.ndarray, centres: np.ndarray, mix: Any = Non
         found = map_rows(
             function, X.astype(centres.dtype, copy=False), row_bytes, version_of(kernel)
         )
-    if not np.isfinite(found.sum()):
+    if not is_surely_finite(found):
         raise ValueError("the kernel gives NaN or infinity on these rows: scale the columns")
     return found
 
