@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.examples
 ROOT = Path(__file__).parent.parent
 
 
@@ -25,7 +26,6 @@ def test_a_pages_code_runs_and_its_own_assertions_hold(page):
 SCRIPTS = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem != "many_hosts"]
 
 
-@pytest.mark.examples
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
 def test_an_example_runs_and_its_own_assertions_hold(script, data_dir, monkeypatch):
     monkeypatch.setattr(sys, "argv", [str(script), "1500"])  # the digits, where it takes MNIST

@@ -35,7 +35,7 @@ class Blocks:
         return jnp.zeros((self.blocks, self.width, self.width), self.problem.structure.dtype)
 
     def build(self, survey: Survey, old: Array) -> Array:
-        return survey.per_output(self._root, old)
+        return survey.per_output(self._root, old, max(self.sample, self.width) * self.width)
 
     def solve(self, roots: Array, vectors: Array) -> Array:
         return solve_by_roots(roots, vectors)

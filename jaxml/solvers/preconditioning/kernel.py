@@ -50,7 +50,7 @@ class Kernel:
             return inverse_root(inner) * scale
 
         variance, kernel = lax.cond(old.variance[0] > 0, lambda: old[:2], form)
-        return Factors(variance, kernel, survey.per_output(root, old.roots))
+        return Factors(variance, kernel, survey.per_output(root, old.roots, kernel.size))
 
     def solve(self, factors: Factors, vectors: Array) -> Array:
         problem = self.problem

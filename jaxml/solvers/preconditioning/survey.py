@@ -46,14 +46,20 @@ class Survey(NamedTuple):
         ignores_shift = (len(ridge) > 1) & (along_shift < eps(params) ** 0.5 * weight.sum())
         return cls(params, rows, weight, diagonal, ridge, ignores_shift)
 
-    def per_output(self, factor: Callable[["Survey", Array], Array], old: Array) -> Array:
-        """`factor(survey, output)` for each output, or for their mean if `old` has room for one."""
+    def per_output(
+        self, factor: Callable[["Survey", Array], Array], old: Array, entries: int
+    ) -> Array:
+        """`factor(survey, output)` for each output, or for their mean if `old` has room for one.
+
+        `entries` is the size of the largest array that one factor needs.
+        """
         if len(old) == 1:
             weight = self.weight.mean(1, keepdims=True)
             diagonal, ridge = self.diagonal.mean(0)[None], self.ridge.mean(0)[None]
             mean = self._replace(weight=weight, diagonal=diagonal, ridge=ridge)
             return factor(mean, jnp.int32(0))[None]
-        if jax.default_backend() != "cpu":  # where one factorisation leaves most of the cores idle
+        # One small factorisation leaves most of an accelerator idle.
+        if jax.default_backend() != "cpu" and len(old) * entries <= _MOST_ENTRIES:
             return jax.vmap(lambda output: factor(self, output))(jnp.arange(len(old)))
         # At a start from zero all outputs are alike, and one factor serves for all.
         alike = jnp.allclose(self.weight, self.weight[:, :1], atol=0)
