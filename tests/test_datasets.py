@@ -98,6 +98,7 @@ def test_a_download_with_a_wrong_checksum_is_refused(served):
         datasets.mnist()
 
 
+@pytest.mark.slow
 def test_mnist_reaches_the_published_optima(data_dir):
     X, y, X_test, y_test = datasets.mnist(data_dir / "mnist")
     assert (X.shape, X_test.shape, X.min(), X.max()) == ((60000, 784), (10000, 784), 0, 1)

@@ -29,6 +29,7 @@ def float64():
     ],
     ids=["smooth", "large", "L1", "bounds", "groups", "quantile"],
 )
+@pytest.mark.slow
 def test_derivatives_in_hyperparameters_data_and_weights(loss, make, columns):
     X, y = sample(loss, 100, columns)
     random = np.random.default_rng(1)

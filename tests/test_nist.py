@@ -22,6 +22,7 @@ def test_linear_least_squares_gets_the_certified_digits(data_dir, name):
 
 
 @pytest.mark.parametrize("name", nist.NONLINEAR)
+@pytest.mark.slow
 def test_nonlinear_least_squares_gets_the_certified_digits_from_both_starts(data_dir, name):
     problem = nist.nonlinear(data_dir, name)
     J = Objective(partial(nist.NONLINEAR[name], xp=jnp), losses.Squared())

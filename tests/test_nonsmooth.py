@@ -73,6 +73,7 @@ def test_large_lassos_use_working_sets_and_samples(rows, columns):
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(300, 8), (900, 500)])
+@pytest.mark.slow
 def test_l1_softmax_meets_its_optimality_conditions(rows, columns):
     X, y = sample(losses.Softmax(), rows, columns)
     result = fit(penalised(L1(15.0), losses.Softmax()), X, y, tol=1e-12)

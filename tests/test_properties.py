@@ -52,6 +52,7 @@ def awkward(loss, seed, dtype):
 
 
 @pytest.mark.parametrize(("loss", "penalty", "solver", "dtype"), CASES, ids=str)
+@pytest.mark.slow
 def test_converged_implies_the_promised_gap(loss, penalty, solver, dtype):
     converged = 0
     for seed in range(12):

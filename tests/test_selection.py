@@ -221,6 +221,7 @@ def probit(output, y):
     ],
     ids=["quadratic", "probit", "softmax", "L1", "nonlinear"],
 )
+@pytest.mark.slow
 def test_leave_one_out_is_near_real_refits(J, kind, tolerance):
     X, y = sample(kind)
     init = None if isinstance(J.model, models.Linear) else np.zeros(3)
@@ -231,6 +232,7 @@ def test_leave_one_out_is_near_real_refits(J, kind, tolerance):
 
 @pytest.mark.parametrize("loss", [SQUARED, LOGISTIC, losses.Huber()], ids=type)
 @pytest.mark.parametrize("rows", [200, 25_000])
+@pytest.mark.slow
 def test_a_path_starts_at_the_least_lam_that_zeroes_and_each_fit_is_optimal(loss, rows):
     X, y = sample(loss, rows, columns=3 if rows == 200 else 36)
     X[:, 1] = X[:, 0] + 0.3 * X[:, 1]
